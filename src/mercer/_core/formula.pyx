@@ -1,0 +1,260 @@
+"""Runs a formula, a short program of vector steps, over tiles while they are in cache."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from mercer._core.driver cimport Tile, Worker, fail, scratch
+from mercer._core.simd cimport (
+    ADD, DECAY2, LOG, MULTIPLY, Affine, Loops, Matrix, StepLoop, as_matrix, loops_for,
+)
+from mercer._core.source cimport Source
+from mercer._core.sparse cimport Csr
+from mercer._core.special cimport Special, find_special
+
+cnp.import_array()
+
+cdef Py_ssize_t STRIP_BYTES = 4096
+
+
+cdef struct Step:
+    StepLoop loop
+    Special special
+    Py_ssize_t x, y
+    bint has_y
+    Py_ssize_t out, last_use
+    Affine affine
+
+
+@cython.final
+cdef class Program:
+    """Steps ``(op, x, y, a, b, c, d)``, each worth ``op(a x + b, c y + d)``. The last is the result.
+
+    x and y number earlier steps, or inputs as -1, -2, ... A y of None leaves only d. An op that is
+    a string names a special function, and d is its parameter.
+    """
+
+    cdef Step* steps
+    cdef Py_ssize_t n_steps, n_inputs, n_temporaries
+    cdef Loops* loops
+    cdef double entry_seconds
+    cdef bint takes_logs
+
+    def __cinit__(self, list steps, Py_ssize_t n_inputs, int itemsize):
+        cdef Step* step
+        self.n_inputs, self.loops = n_inputs, loops_for(itemsize)
+        self.steps = <Step*>PyMem_Malloc(len(steps) * sizeof(Step))
+        if self.steps == NULL:
+            raise MemoryError()
+        for op, x, y, a, b, c, d in steps:
+            step = &self.steps[self.n_steps]
+            step[0] = Step(NULL, NULL, x, x if y is None else y, y is not None, 0, 0,
+                           Affine(a, b, c, d))
+            if isinstance(op, str):
+                step.special = find_special(op)
+                self.entry_seconds += 3e-7
+            else:
+                step.loop = self.loops.step[<int>op]
+                self.entry_seconds += itemsize * (1e-10 if <int>op >= DECAY2 else 3e-11)
+                self.takes_logs |= <int>op == LOG
+            if step.loop == NULL and itemsize == 4:
+                raise TypeError(f"The step {op!r} exists only in float64.")
+            for operand in step.x, step.y:
+                if operand >= 0:
+                    self.steps[<Py_ssize_t>operand].last_use = self.n_steps
+            self.n_steps += 1
+        self.assign_registers()
+
+    cdef int assign_registers(self) except -1:
+        """Reuse a strip once its value is spent, so that a long program still runs in L1."""
+        cdef list spare = []
+        cdef Py_ssize_t s
+        cdef Step* step
+        for s in range(self.n_steps):
+            step = &self.steps[s]
+            step.x, step.y = self.register(step.x, s, spare), self.register(step.y, s, spare)
+            if not spare:
+                spare.append(self.n_inputs + self.n_temporaries)
+                self.n_temporaries += 1
+            step.out = spare.pop()
+        return 0
+
+    cdef Py_ssize_t register(self, Py_ssize_t operand, Py_ssize_t user, list spare) except -1:
+        if operand < 0:
+            return -1 - operand
+        if self.steps[operand].last_use == user:
+            self.steps[operand].last_use = -1
+            spare.append(self.steps[operand].out)
+        return self.steps[operand].out
+
+    def __dealloc__(self):
+        PyMem_Free(self.steps)
+
+    cdef char** registers(self, Worker* worker) noexcept nogil:
+        """Pointers for the caller to aim at the inputs, then the temporaries."""
+        cdef Py_ssize_t k, count = self.n_inputs + self.n_temporaries
+        cdef char* memory = scratch(worker, self.n_temporaries * STRIP_BYTES + count * 8)
+        if memory == NULL:
+            return NULL
+        cdef char** registers = <char**>(memory + self.n_temporaries * STRIP_BYTES)
+        for k in range(self.n_temporaries):
+            registers[self.n_inputs + k] = memory + k * STRIP_BYTES
+        return registers
+
+    cdef void run_strip(self, char** registers, char* result, Py_ssize_t n) noexcept nogil:
+        cdef Step* step
+        cdef char* out
+        cdef Py_ssize_t s, k
+        for s in range(self.n_steps):
+            step = &self.steps[s]
+            out = result if s == self.n_steps - 1 else registers[step.out]
+            if step.loop:
+                step.loop(&step.affine, registers[step.x],
+                          registers[step.y] if step.has_y else NULL, out, n)
+                continue
+            for k in range(n):
+                (<double*>out)[k] = step.special(
+                    step.affine.d, step.affine.a * (<double*>registers[step.x])[k] + step.affine.b)
+
+
+cdef class Formula(Source):
+    """A program applied entry by entry to other sources. It fails on a value that is not finite."""
+
+    cdef Program program
+    cdef tuple inputs
+    cdef object kernel  # named in errors
+    cdef PyObject** sources
+
+    def __init__(self, Program program, tuple inputs, bint symmetric, kernel):
+        cdef Source source = inputs[0]
+        cdef Py_ssize_t k
+        self.program, self.inputs, self.kernel = program, inputs, kernel
+        self.describe(source.n_rows, source.n_cols, program.loops.itemsize, symmetric,
+                      program.entry_seconds)
+        self.sources = <PyObject**>PyMem_Malloc(len(inputs) * sizeof(PyObject*))
+        if self.sources == NULL:
+            raise MemoryError()
+        for k, source in enumerate(inputs):
+            if (source.n_rows != self.n_rows or source.n_cols != self.n_cols
+                    or source.itemsize != self.itemsize or len(inputs) != program.n_inputs):
+                raise TypeError("The inputs of a formula differ in shape or precision.")
+            self.inherit(source)
+            self.sources[k] = <PyObject*>source
+
+    def __dealloc__(self):
+        PyMem_Free(self.sources)
+
+    cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t k, n, remaining = tile.rows * tile.cols
+        cdef char** registers = self.program.registers(worker)
+        if registers == NULL:
+            return True
+        for k in range(self.program.n_inputs):
+            registers[k] = scratch(worker, remaining * self.itemsize) if k else out
+            if registers[k] == NULL or (<Source>self.sources[k]).evaluate(
+                    tile, registers[k], worker):
+                return True
+        while remaining:
+            n = min(remaining, STRIP_BYTES // self.itemsize)
+            self.program.run_strip(registers, registers[0], n)
+            if not self.loops.all_finite(registers[0], n):
+                with gil:
+                    return fail(worker, self.failure())
+            for k in range(self.program.n_inputs):
+                registers[k] += STRIP_BYTES
+            remaining -= n
+        return False
+
+    cdef failure(self):
+        cause = f"a value overflows {self.dtype}"
+        if self.program.takes_logs:
+            cause = f"a fractional power has a negative base, or {cause}"
+        return ValueError(f"The kernel {self.kernel!r} is not finite on these samples: {cause}.")
+
+
+cdef class Columns:
+    """Reads a range of dense or sparse float64 rows one column after another."""
+
+    cdef object rows
+    cdef Csr sparse
+    cdef Matrix dense
+
+    def __init__(self, rows):
+        self.rows = rows
+        if isinstance(rows, Csr):
+            self.sparse = rows
+            self.dense = Matrix(NULL, self.sparse.n_rows, self.sparse.n_cols, 0)
+        else:
+            self.dense = as_matrix(rows)
+
+    cdef void read(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column, int64_t* cursors,
+                   double* out) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(count):
+            if self.dense.data:
+                out[i] = (<double*>self.dense.data)[(first + i) * self.dense.stride + column]
+                continue
+            if column == 0:
+                cursors[i] = self.sparse.starts[first + i]
+            out[i] = 0
+            if (cursors[i] < self.sparse.starts[first + i + 1]
+                    and self.sparse.columns[cursors[i]] == column):
+                out[i] = self.sparse.values[cursors[i]]
+                cursors[i] += 1
+
+
+cdef class Coordinatewise(Source):
+    """The sum or the product over the features of a float64 program of x_k, y_k and `scales`."""
+
+    cdef Program program
+    cdef Columns x, y, scales
+    cdef StepLoop combine
+    cdef double neutral
+
+    def __init__(self, Program program, x, y, scales, bint product):
+        self.program, self.x, self.y, self.scales = program, Columns(x), Columns(y), Columns(scales)
+        self.describe(self.x.dense.rows, self.y.dense.rows, 8, x is y,
+                      (program.entry_seconds + 3e-10) * self.x.dense.cols)
+        self.combine, self.neutral = self.loops.step[<int>(MULTIPLY if product else ADD)], product
+        self.diagonal_side = 4
+
+    cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t strip = STRIP_BYTES // 8, both = tile.rows + tile.cols
+        cdef char** registers = self.program.registers(worker)
+        cdef double* strips = <double*>scratch(worker, 4 * STRIP_BYTES + 16 * both)
+        if registers == NULL or strips == NULL:
+            return True
+        cdef double* terms = strips + 3 * strip
+        cdef double* xs = strips + 4 * strip
+        cdef double* ys = xs + tile.rows
+        cdef int64_t* cursors = <int64_t*>(xs + both)
+        cdef Affine identity = Affine(1, 0, 1, 0)
+        cdef Py_ssize_t k, start, n, size = tile.rows * tile.cols
+        for k in range(3):
+            registers[k] = <char*>(strips + k * strip)
+        self.loops.fill(out, self.neutral, size)
+        for k in range(self.x.dense.cols):
+            self.x.read(tile.row, tile.rows, k, cursors, xs)
+            self.y.read(tile.col, tile.cols, k, cursors + tile.rows, ys)
+            self.loops.fill(registers[2], (<double*>self.scales.dense.data)[k], min(strip, size))
+            start = 0
+            while start < size:
+                n = min(strip, size - start)
+                self.spread(xs, ys, tile.cols, start, n, strips, strips + strip)
+                self.program.run_strip(registers, <char*>terms, n)
+                self.combine(&identity, out + 8 * start, terms, out + 8 * start, n)
+                start += n
+        return False
+
+    cdef void spread(self, double* xs, double* ys, Py_ssize_t cols, Py_ssize_t start, Py_ssize_t n,
+                     double* x_strip, double* y_strip) noexcept nogil:
+        """Lay out the two coordinates of the tile's entries from `start` on."""
+        cdef Py_ssize_t i = start // cols, j = start % cols, done = 0, run
+        while done < n:
+            run = min(cols - j, n - done)
+            self.loops.fill(x_strip + done, xs[i], run)
+            memcpy(y_strip + done, ys + j, 8 * run)
+            i, j, done = i + 1, 0, done + run

@@ -1,0 +1,61 @@
+numpy_include = run_command(
+  py, '-c', 'import numpy; print(numpy.get_include())', check: true,
+).stdout().strip()
+
+# SciPy declares the width of its BLAS integers only from 1.18 on.
+has_blas_int = run_command(
+  py, '-c', '''
+import importlib.resources as resources
+print("blas_int" in (resources.files("scipy.linalg") / "cython_blas.pxd").read_text())''',
+  check: true,
+).stdout().strip() == 'True'
+configure_file(
+  input: 'blas_int.pxi.in',
+  output: 'blas_int.pxi',
+  configuration: {
+    'DECLARATION': has_blas_int ? 'from scipy.linalg.cython_blas cimport blas_int' : 'ctypedef int blas_int',
+  },
+)
+
+core_cpp_args = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION']
+if openmp.found() and cpp.has_function('omp_pause_resource_all', dependencies: openmp)
+  core_cpp_args += '-DMERCER_CAN_PAUSE'
+endif
+core_cython_args = [
+  '-I', meson.project_source_root() / 'src',
+  '-I', meson.current_build_dir(),
+  '-X', 'boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False,binding=False',
+]
+
+core_modules = [
+  'blas',
+  'centering',
+  'dense',
+  'driver',
+  'factor',
+  'formula',
+  'perceptron',
+  'product',
+  'simd',
+  'source',
+  'sparse',
+  'special',
+  'store',
+  'triangle',
+]
+foreach name : core_modules
+  py.extension_module(
+    name,
+    name + '.pyx',
+    dependencies: {'simd': [simd], 'driver': [openmp]}.get(name, []),
+    include_directories: include_directories('../_simd'),
+    cpp_args: core_cpp_args,
+    cython_args: core_cython_args,
+    subdir: 'mercer/_core',
+    install: true,
+  )
+  if fs.is_file(name + '.pyi')
+    py.install_sources(name + '.pyi', subdir: 'mercer/_core')
+  endif
+endforeach
+py.install_sources('__init__.py', subdir: 'mercer/_core')

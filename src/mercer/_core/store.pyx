@@ -1,0 +1,99 @@
+"""Jobs that write a source's entries to an array."""
+
+cimport numpy as cnp
+
+from mercer._core.driver cimport BY_ROWS, DIAGONAL, Tile, Worker, overflowed, scratch
+from mercer._core.simd cimport Loops, Matrix, as_matrix, entry, loops_for, part
+from mercer._core.source cimport Source, Sweep, copy_block
+
+cnp.import_array()
+
+cdef Py_ssize_t STREAM_BYTES = 32 << 20  # a larger result would only flush the cache
+cdef Py_ssize_t BAND = 16  # columns transposed at a time, through L1
+
+
+cdef class Store(Sweep):
+    """Writes all of the source to `out`, in the precision of `out`."""
+
+    cdef cnp.ndarray array
+    cdef Matrix out
+    cdef Loops* loops
+    cdef bint streams
+
+    def __init__(self, Source source, cnp.ndarray out):
+        self.array, self.out = out, as_matrix(out)
+        if self.out.rows != source.n_rows or self.out.cols != source.n_cols:
+            raise TypeError("The source and the array differ in shape.")
+        self.loops = loops_for(cnp.PyArray_ITEMSIZE(out))
+        self.streams = cnp.PyArray_NBYTES(out) > STREAM_BYTES
+        self.cover(source, BY_ROWS)
+        self.seconds += 1e-10 * cnp.PyArray_NBYTES(out)
+
+    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
+        cdef int size = self.loops.itemsize
+        cdef Matrix block, narrowed
+        if tile.cols == self.out.stride and size == self.source.itemsize:
+            return self.source.evaluate(tile, entry(self.out, tile.row, 0, size), worker)
+        if self.source.view(tile, &block, worker):
+            return True
+        cdef char* buffer
+        if size != self.source.itemsize:
+            buffer = scratch(worker, tile.rows * tile.cols * size)
+            if buffer == NULL:
+                return True
+            narrowed = Matrix(buffer, tile.rows, tile.cols, tile.cols)
+            copy_block(block, self.source.itemsize, narrowed, size)
+            if not self.loops.all_finite(buffer, tile.rows * tile.cols):
+                return overflowed(worker)
+            block = narrowed
+        self.write(block, tile.row, tile.col)
+        return self.upper and tile.i != tile.j and self.write_mirrored(block, tile, worker)
+
+    cdef void write(self, Matrix block, Py_ssize_t row, Py_ssize_t col) noexcept nogil:
+        cdef int size = self.loops.itemsize
+        cdef Matrix to = part(self.out, row, block.rows, col, block.cols, size)
+        if self.streams:
+            self.loops.stream(block, to.data, to.stride)
+        else:
+            copy_block(block, size, to, size)
+
+    cdef bint write_mirrored(self, Matrix block, Tile* tile, Worker* worker) noexcept nogil:
+        cdef int size = self.loops.itemsize
+        cdef char* band = scratch(worker, BAND * tile.rows * size)
+        cdef Py_ssize_t j = 0, width
+        if band == NULL:
+            return True
+        while j < tile.cols:
+            width = min(BAND, tile.cols - j)
+            self.loops.transpose(part(block, 0, tile.rows, j, width, size), band, tile.rows)
+            self.write(Matrix(band, width, tile.rows, tile.rows), tile.col + j, tile.row)
+            j += width
+        return False
+
+
+cdef class StoreDiagonal(Sweep):
+    """Writes the diagonal of a square source to a float64 vector."""
+
+    cdef cnp.ndarray array
+    cdef double* out
+
+    def __init__(self, Source source, cnp.ndarray out):
+        if out.dtype != "float64" or out.size != source.n_rows or out.size != source.n_cols:
+            raise TypeError("The diagonal goes to a float64 vector of the source's length.")
+        self.array, self.out = out, <double*>as_matrix(out.reshape(1, out.size)).data
+        self.cover(source, DIAGONAL)
+        cdef Py_ssize_t side = source.diagonal_side
+        self.lay_out(source.n_rows, source.n_cols, side, side, DIAGONAL, False)
+        self.seconds = source.n_rows * side * source.entry_seconds
+
+    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
+        cdef Matrix block
+        cdef Py_ssize_t i
+        cdef char* value
+        if self.source.view(tile, &block, worker):
+            return True
+        for i in range(tile.rows):
+            value = entry(block, i, i, self.source.itemsize)
+            self.out[tile.row + i] = (
+                (<float*>value)[0] if self.source.itemsize == 4 else (<double*>value)[0])
+        return False

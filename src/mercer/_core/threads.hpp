@@ -1,0 +1,47 @@
+// What the driver needs of OpenMP, in a form that also builds without it.
+#pragma once
+#include <chrono>
+#include <thread>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace mercer {
+
+#ifdef _OPENMP
+constexpr bool has_openmp = true;
+inline int openmp_limit() { return omp_in_parallel() ? 1 : omp_get_max_threads(); }
+inline int thread_number() { return omp_get_thread_num(); }
+#else
+constexpr bool has_openmp = false;
+inline int openmp_limit() { return 1; }
+inline int thread_number() { return 0; }
+#endif
+
+inline void in_parallel([[maybe_unused]] int threads, void (*work)(void*, int), void* state) {
+  if (threads == 1) return work(state, 0);
+#ifdef _OPENMP
+#pragma omp parallel num_threads(threads)
+#endif
+  work(state, thread_number());
+}
+
+inline void dismiss_threads() {
+#if defined(_OPENMP) && defined(MERCER_CAN_PAUSE)
+  omp_pause_resource_all(omp_pause_soft);
+#endif
+}
+
+inline double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+inline void back_off(long attempts) {
+  if (attempts < 2000) std::this_thread::yield();
+  else std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
+template <class T> T atomic_read(T* value) { return __atomic_load_n(value, __ATOMIC_ACQUIRE); }
+template <class T> T atomic_add(T* value, T step) { return __atomic_fetch_add(value, step, __ATOMIC_SEQ_CST); }
+
+}  // namespace mercer

@@ -1,0 +1,14 @@
+from mercer._core.driver cimport Tile, Worker
+from mercer._core.simd cimport Matrix
+from mercer._core.source cimport Source
+
+
+cdef class Triangle(Source):
+    cdef Source source
+    cdef object memory
+    cdef char* entries
+    cdef char* loaded
+    cdef readonly Py_ssize_t n_panels
+
+    cdef Matrix panel(self, Py_ssize_t j, Py_ssize_t row, Py_ssize_t rows) noexcept nogil
+    cdef bint load(self, Tile* tile, Matrix to, Worker* worker) noexcept nogil

@@ -1,0 +1,114 @@
+"""Runs the engine's jobs with the configured threads, a quiet BLAS and a progress bar."""
+
+import contextlib
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import threadpoolctl
+from tqdm.auto import tqdm
+
+from mercer._config import get_config, thread_count
+from mercer._core.driver import Job
+
+JobT = TypeVar("JobT", bound=Job)
+Report = Callable[[float], None]
+
+_BRIEF_SECONDS = 4e-5
+_BAR_DELAY_SECONDS = 1.0
+_bar: "contextvars.ContextVar[tqdm[Any] | None]" = contextvars.ContextVar("bar", default=None)
+
+
+class _SerialBlas:
+    """Holds BLAS at one thread. The limit is process-wide, so the last user out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._counts: list[int] = []
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_users)
+
+    @functools.cached_property
+    def libraries(self) -> Any:
+        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._counts = [library.get_num_threads() for library in self.libraries]
+                self._set([1] * len(self._counts))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users = max(self._users - 1, 0)
+            if not self._users:
+                self._set(self._counts)
+
+    @contextlib.contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Give BLAS our threads for one long LAPACK call, unless another caller is at work."""
+        with self._lock:
+            if self._users == 1:
+                self._set([min(count, thread_count()) for count in self._counts])
+            try:
+                yield
+            finally:
+                if self._users:
+                    self._set([1] * len(self._counts))
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self.libraries, counts, strict=False):
+            library.set_num_threads(count)
+
+    def _forget_users(self) -> None:
+        self._lock = threading.Lock()
+        if self._users:
+            self._users = 0
+            self._set(self._counts)
+
+
+serial_blas = _SerialBlas()
+
+
+def run(job: JobT, label: str = "Kernel") -> JobT:
+    if job.seconds < _BRIEF_SECONDS and not job.uses_blas:
+        job.run()
+        return job
+    with serial_blas if job.uses_blas else contextlib.nullcontext():
+        with progress(label, job.seconds) as report:
+            job.run(thread_count(), report)
+    return job
+
+
+@contextlib.contextmanager
+def progress(label: str, seconds: float) -> Iterator[Report]:
+    """Yield a function that takes the share done. Only the outermost work shows a bar."""
+    if (outer := _bar.get()) is not None:
+        yield lambda _: _advance(outer, 0)
+    elif seconds < _BAR_DELAY_SECONDS / 10 or not get_config()["progress"]:
+        yield lambda _: None
+    else:
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        with tqdm(
+            desc=label,
+            total=1,
+            bar_format=layout,
+            delay=_BAR_DELAY_SECONDS,
+            miniters=0,
+            leave=False,
+            disable=None,
+        ) as bar:
+            token = _bar.set(bar)
+            try:
+                yield lambda share: _advance(bar, share)
+            finally:
+                _bar.reset(token)
+
+
+def _advance(bar: "tqdm[Any]", share: float) -> None:
+    bar.update(max(min(share, 1) - bar.n, 0))

@@ -1,0 +1,98 @@
+"""The Gram matrix as an array."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mercer import _centering, _sweeps
+from mercer._core import simd
+from mercer._core.store import Store
+from mercer._execution import run
+from mercer._matrix import KernelMatrix
+from mercer._types import Array
+from mercer.kernels._names import as_kernel
+
+
+def gram(
+    X: Any,
+    Y: Any = None,
+    kernel: Any = "linear",
+    *,
+    out: Array | None = None,
+    center: bool = False,
+    normalize: bool = False,
+    **params: Any,
+) -> Array:
+    """Compute the matrix K_ij = k(x_i, y_j).
+
+    Parameters
+    ----------
+    X : samples
+        For a vector kernel: rows as an array, a list, a data frame or a sparse matrix.
+    Y : samples, optional
+        `X` if None. Then one triangle is computed, and the result is exactly symmetric.
+    kernel : Kernel, str or callable
+        A kernel object, one of scikit-learn's names, or a function of two rows.
+    out : ndarray, optional
+        Where to write: an array or memory map of the result's shape and dtype.
+    center : bool
+        Centre in feature space, about the mean of `Y`.
+    normalize : bool
+        Divide by sqrt(k(x_i, x_i) k(y_j, y_j)). With `center`, it is the centred kernel that is
+        normalised.
+    **params
+        Parameters for a name or a function.
+
+    Returns
+    -------
+    ndarray of shape (len(X), len(Y))
+        float32 if all the input is, and else float64.
+    """
+    kernel = as_kernel(kernel, params)
+    if normalize and not center:
+        kernel = kernel.normalized()
+    if out is None and not center:
+        matrix: Array = kernel(X, Y)
+        return matrix
+
+    pair = kernel._pair(X, Y)
+    single = pair.x.is_single and pair.y.is_single
+    dtype = np.float32 if single else np.float64
+    if out is None:
+        out = _sweeps.allocate(pair.shape, dtype)
+    _centering.check_out(out, pair.shape, dtype)
+    x, y = (side.copy() if side.overlaps(out) else side for side in (pair.x, pair.y))
+    lazy = KernelMatrix(kernel, x, x if pair.symmetric else y, single)
+    if not center:
+        _store(lazy, out)
+    elif lazy.symmetric and not single and not normalize:
+        _store(lazy.uncentered(), out)
+        _centering.center(out, out=out)
+    else:
+        # The means come first, so that float32 rounds only the centred entries.
+        lazy = lazy.centered()
+        _store(lazy, out)
+        if normalize:
+            _centering.normalize(out, out=out, diagonals=_centered_diagonals(lazy))
+    return out
+
+
+def _store(matrix: KernelMatrix, out: Array) -> None:
+    if simd.has_plain_rows(out):
+        run(Store(matrix.source, out))
+    elif simd.has_plain_rows(out.T):
+        run(Store(matrix.transposed().source, out.T))
+    else:
+        out[...] = matrix.toarray(out.dtype)
+
+
+def _centered_diagonals(matrix: KernelMatrix) -> list[Array]:
+    assert matrix.offsets is not None
+    diagonals = []
+    for side, offsets in zip((matrix.x, matrix.y), matrix.offsets, strict=True):
+        own = dataclasses.replace(matrix, x=side, y=side, offsets=(offsets, offsets)).diagonal()
+        # A sample at the mean has no direction, whatever rounding has left of it.
+        own[np.abs(own) <= 64 * np.finfo(float).eps * np.abs(matrix.offsets[1]).max(initial=0)] = 0
+        diagonals.append(own)
+    return diagonals

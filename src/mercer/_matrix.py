@@ -1,0 +1,113 @@
+"""The lazy kernel matrix, which is all that solvers see."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from mercer import _sweeps
+from mercer._core.source import Source
+from mercer._core.triangle import Triangle
+from mercer._samples import Samples
+from mercer._types import Array, Definiteness, Indices
+from mercer.kernels._base import Kernel
+from mercer.kernels._pair import Pair
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class KernelMatrix:
+    """The entries k(x_i, y_j), computed in float64 unless `single` allows float32.
+
+    With `for_centering` they may be off by f(x_i) + f(y_j). `offsets` (u, v) take u_i + v_j off.
+    """
+
+    kernel: Kernel
+    x: Samples
+    y: Samples
+    single: bool = False
+    for_centering: bool = False
+    offsets: tuple[Array, Array] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.x), len(self.y)
+
+    @property
+    def symmetric(self) -> bool:
+        return self.x is self.y
+
+    @functools.cached_property
+    def source(self) -> Source:
+        pair, kernel = Pair(self.x, self.y), self.kernel
+        formula = kernel.formula_for_centering(pair) if self.for_centering else kernel.formula(pair)
+        if self.offsets is not None:
+            formula = formula - pair.outer_sum(*self.offsets)
+        return pair.compile(formula, kernel, self.single)
+
+    @property
+    def product_seconds(self) -> float:
+        """A rough cost of one pass over the entries, on one thread."""
+        return self.source.entry_seconds * len(self.x) * len(self.y) / (1 + self.symmetric)
+
+    @property
+    def definiteness(self) -> Definiteness:
+        shape = getattr(self.x.root.data, "shape", ())
+        grade = self.kernel.definiteness(shape[1] if len(shape) == 2 else None)
+        if grade == "indefinite" or not self.for_centering:
+            return grade
+        return "conditional" if self.offsets is None else "positive"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    def __matmul__(self, columns: Array) -> Array:
+        return _sweeps.product(self.source, columns)
+
+    def transposed_product(self, columns: Array) -> Array:
+        return _sweeps.product(self.source, columns, transposed=True)
+
+    def toarray(self, dtype: Any = np.float64) -> Array:
+        return _sweeps.entries(self.source, dtype)
+
+    def diagonal(self) -> Array:
+        size = min(self.shape)
+        square = self if self.shape == (size, size) else self.block(np.arange(size), np.arange(size))
+        return _sweeps.diagonal(square.source)
+
+    def block(self, rows: Indices | None, cols: Indices | None) -> Self:
+        """None is the whole axis. One index object for both axes keeps the symmetry."""
+        x = self.x if rows is None else self.x.take(rows)
+        y = x if self.symmetric and cols is rows else self.y if cols is None else self.y.take(cols)
+        offsets = self.offsets and (
+            self.offsets[0] if rows is None else self.offsets[0][rows],
+            self.offsets[1] if cols is None else self.offsets[1][cols],
+        )
+        return dataclasses.replace(self, x=x, y=y, offsets=offsets)
+
+    def transposed(self) -> Self:
+        offsets = self.offsets and self.offsets[::-1]
+        return dataclasses.replace(self, x=self.y, y=self.x, offsets=offsets)
+
+    @functools.cached_property
+    def in_double(self) -> Self:
+        return dataclasses.replace(self, single=False)
+
+    def uncentered(self) -> Self:
+        """The same samples, with the formula that centering starts from."""
+        return dataclasses.replace(self, for_centering=True, offsets=None, single=False)
+
+    def centered(self, weights: Array | None = None) -> Self:
+        """The matrix about the mean of `y` in feature space. `weights` sum to 1."""
+        plain = self.uncentered()
+        weights = np.full(len(self.y), 1 / max(len(self.y), 1)) if weights is None else weights
+        right = dataclasses.replace(plain, x=self.y) @ weights
+        half_mean = weights @ right / 2
+        left = right if self.symmetric else plain @ weights
+        return dataclasses.replace(plain, offsets=(left - half_mean, right - half_mean))
+
+    def stored(self, max_bytes: float) -> Self:
+        """A symmetric matrix that keeps up to `max_bytes` of its tiles for later products."""
+        twin = dataclasses.replace(self)
+        vars(twin)["source"] = Triangle(self.source, self.source.itemsize, max_bytes)
+        return twin

@@ -1,0 +1,86 @@
+"""Samples as checked numeric rows, dense or sparse."""
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from mercer._core import simd
+from mercer._core.sparse import Csr
+from mercer._types import Array, Indices
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Rows:
+    """Finite float rows: a C-ordered array, or a CSR array with sorted, distinct columns.
+
+    `least` and `greatest` bound the values and 0.
+    """
+
+    def __init__(self, values: Any, least: float, greatest: float) -> None:
+        self.values, self.least, self.greatest = values, least, greatest
+        self.is_sparse = not isinstance(values, np.ndarray)
+        self.magnitude = max(-least, greatest)
+
+    @classmethod
+    def check(cls, data: Any, name: str) -> Self:
+        # check_array alone would take several times as long as a small Gram matrix.
+        if not (type(data) is np.ndarray and data.ndim == 2 and data.dtype in _FLOATS and data.size):
+            data = as_floats(data, name)
+        if isinstance(data, np.ndarray):
+            if not (data.flags.c_contiguous and data.flags.aligned):
+                data = np.array(data, order="C")
+            least, greatest = simd.extent(data)
+        else:
+            data = _canonical(data)
+            least, greatest = simd.extent(np.ascontiguousarray(data.data))
+        if least != least:
+            raise ValueError(f"Input {name} contains NaN or infinity.")
+        return cls(data, least, greatest)
+
+    def take(self, index: Indices) -> "Rows":
+        taken = self.values[index] if self.is_sparse else self.values.take(index, axis=0)
+        return Rows(taken, self.least, self.greatest)
+
+    def dense(self, itemsize: int) -> Array:
+        values: Array = self.values
+        return values if values.itemsize == itemsize else self._in_other_precision
+
+    @functools.cached_property
+    def _in_other_precision(self) -> Array:
+        return np.asarray(self.values, np.float32 if self.values.itemsize == 8 else np.float64)
+
+    @functools.cached_property
+    def csr(self) -> Csr:
+        matrix = self.values if self.is_sparse else sparse.csr_array(self.values)
+        return Csr(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
+
+
+def as_floats(data: Any, name: str, **options: Any) -> Any:
+    """float32 stays so, and all else becomes float64. Finiteness is the caller's to check."""
+    defaults = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.astype(float_type(data)).filled(np.nan)
+    elif isinstance(data, np.matrix):
+        data = np.asarray(data)
+    return check_array(data, dtype=float_type(data), input_name=name, **defaults | options)
+
+
+def float_type(data: Any) -> type[np.floating[Any]]:
+    """The precision of results on this array or frame."""
+    dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", [None])
+    is_single = all(str(dtype).lower() in ("float32", ">f4") for dtype in dtypes)
+    return np.float32 if is_single else np.float64
+
+
+def _canonical(matrix: Any) -> Any:
+    # A new wrapper, so that neither a stale flag nor our own checks touch the caller's object.
+    matrix = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+    matrix.check_format()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix

@@ -1,0 +1,66 @@
+// The vector layer's whole interface: one table of loops for each instruction set and precision.
+// Arrays are of the table's float type, row-major, with strides counted in elements.
+#pragma once
+#include <stddef.h>
+
+// One step of a formula computes op(a x + b, c y + d) over a strip.
+enum MercerOp {
+  OP_COPY, OP_ADD, OP_MULTIPLY, OP_DIVIDE, OP_MINIMUM, OP_MAXIMUM, OP_ABS, OP_INVERSE, OP_SQRT,
+  OP_DECAY2, OP_EXP2, OP_TANH,
+  OP_LOG, OP_LOG1P, OP_SINPI,  // float64 tables only
+  OP_COUNT
+};
+
+// A metric is the sum of one of these terms over the features.
+enum MercerTerm { TERM_DOT, TERM_SQUARED, TERM_L1, TERM_CHI2, TERM_MIN, TERM_EQUAL, TERM_COUNT };
+
+struct MercerAffine { double a, b, c, d; };
+
+struct MercerMatrix {
+  void* data;
+  ptrdiff_t rows, cols, stride;
+};
+
+using StepLoop = void (*)(const MercerAffine*, const void* x, const void* y, void* out, ptrdiff_t n);
+using MetricLoop = void (*)(MercerMatrix x, MercerMatrix y, const void* scales, bool upper, void* out);
+
+struct MercerLoops {
+  int itemsize, lanes;
+  StepLoop step[OP_COUNT];
+
+  // out[i, j] = sum_k term(x[i, k], y[j, k]). `scales`, if not null, multiplies each difference.
+  // With `upper`, entries below the diagonal may be left unwritten.
+  MetricLoop metric[TERM_COUNT];
+
+  // The distance expansion: out = (x - centre) scales, and norms += its squared rows.
+  void (*shift)(MercerMatrix x, const void* centre, const void* scales, void* out, double* norms);
+  // Turns a row of -2 x.y into squared distances, and each one that is at most
+  // `ratio` (|x|^2 + |y|^2) into -1. Returns how many those are.
+  ptrdiff_t (*expand)(void* row, ptrdiff_t n, double x_norm, const void* y_norms, double ratio);
+  // Replaces each -1 in the row by the squared distance from x to that row of y.
+  void (*repair)(void* row, const void* x, MercerMatrix y, const void* scales);
+
+  // forward = k v and backward = k' w in one pass. Either output may be null.
+  void (*matvec)(MercerMatrix k, const void* v, void* forward, const void* w, void* backward);
+  // out = k v, or k' v. The columns of v and out are a multiple of `lanes`.
+  void (*matmul)(MercerMatrix k, bool transposed, MercerMatrix v, void* out);
+
+  void (*transpose)(MercerMatrix from, void* to, ptrdiff_t to_stride);
+  // Copies around the cache, for results far larger than it.
+  void (*stream)(MercerMatrix from, void* to, ptrdiff_t to_stride);
+  // Converts n values of the other precision to this one.
+  void (*convert)(const void* from, void* to, ptrdiff_t n);
+  void (*fill)(void* to, double value, ptrdiff_t n);
+  // total += x, in float64.
+  void (*accumulate)(const void* x, double* total, ptrdiff_t n);
+  // The same, and returns the sum of x.
+  double (*margins)(const void* x, double* total, ptrdiff_t n);
+  // out = x - (row + columns), or x (row columns), rounded once.
+  void (*adjust)(const void* x, double row, const double* columns, bool scale, void* out, ptrdiff_t n);
+  bool (*all_finite)(const void* x, ptrdiff_t n);
+  // The least and the greatest value, 0 included. NaN if one is not finite.
+  void (*extent)(const void* x, ptrdiff_t n, double* least, double* greatest);
+};
+
+// Fills the two tables. False if the build or the CPU lacks that instruction set.
+bool mercer_load_loops(const char* isa, MercerLoops* float32, MercerLoops* float64);

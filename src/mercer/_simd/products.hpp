@@ -1,0 +1,70 @@
+// A tile times a few columns. BLAS would spend longer packing the tile than multiplying it.
+#pragma once
+#include "terms.hpp"
+
+namespace {
+
+template <class T, int Rows, bool Forward, bool Backward>
+INLINE void matvec_rows(const T* k, Index stride, Index cols, const T* v, T* forward, const T* w, T* backward) {
+  Vec<T> sums[Rows], weights[Rows];
+  UNROLL for (int r = 0; r < Rows; ++r) sums[r] = Vec<T>{}, weights[r] = splat(Backward ? w[r] : 0);
+  Index j = 0;
+  for (; j + kLanes<T> <= cols; j += kLanes<T>) {
+    Vec<T> right = Forward ? load(v + j) : Vec<T>{}, column = Backward ? load(backward + j) : Vec<T>{};
+    UNROLL for (int r = 0; r < Rows; ++r) {
+      Vec<T> entries = load(k + r * stride + j);
+      // A stored matrix comes from memory, and short rows defeat the hardware's prefetcher.
+      __builtin_prefetch(k + (r + 2 * Rows) * stride + j);
+      sums[r] += entries * right;
+      column += entries * weights[r];
+    }
+    if (Backward) store(backward + j, column);
+  }
+  UNROLL for (int r = 0; r < Rows; ++r) if (Forward) forward[r] = sum_lanes<T>(sums[r]);
+  for (; j < cols; ++j)
+    UNROLL for (int r = 0; r < Rows; ++r) {
+      if (Forward) forward[r] += k[r * stride + j] * v[j];
+      if (Backward) backward[j] += k[r * stride + j] * w[r];
+    }
+}
+
+template <class T, bool Forward, bool Backward>
+void directed_matvec(MercerMatrix k, const T* v, T* forward, const T* w, T* backward) {
+  if (Backward) __builtin_memset(backward, 0, k.cols * sizeof(T));
+  for (Index i = 0; i < k.rows;) {
+    const T *rows = (const T*)k.data + i * k.stride, *weights = Backward ? w + i : nullptr;
+    T* sums = Forward ? forward + i : nullptr;
+    if (i + 6 <= k.rows) matvec_rows<T, 6, Forward, Backward>(rows, k.stride, k.cols, v, sums, weights, backward), i += 6;
+    else matvec_rows<T, 1, Forward, Backward>(rows, k.stride, k.cols, v, sums, weights, backward), i += 1;
+  }
+}
+
+template <class T> void matvec(MercerMatrix k, const void* v, void* forward, const void* w, void* backward) {
+  auto loop = !backward ? directed_matvec<T, true, false>
+              : forward ? directed_matvec<T, true, true> : directed_matvec<T, false, true>;
+  loop(k, (const T*)v, (T*)forward, (const T*)w, (T*)backward);
+}
+
+template <class T, int Rows, int Vectors>
+void matmul_columns(Strided<T> k, Index rows, const T* v, Index v_stride, Index depth, T* out, Index stride) {
+  for (Index i = 0; i < rows;) {
+    Strided<T> left = {k.data + i * k.row_stride, k.row_stride, k.step};
+    T* to = out + i * stride;
+    if (i + Rows <= rows)
+      register_block<T, TERM_DOT, false, Rows, Vectors>(left, v, v_stride, depth, nullptr, false, to, stride), i += Rows;
+    else
+      register_block<T, TERM_DOT, false, 1, Vectors>(left, v, v_stride, depth, nullptr, false, to, stride), i += 1;
+  }
+}
+
+template <class T> void matmul(MercerMatrix k, bool transposed, MercerMatrix v, void* out) {
+  Strided<T> left = {(const T*)k.data, transposed ? 1 : k.stride, transposed ? k.stride : 1};
+  for (Index c = 0; c < v.cols;) {
+    const Index remaining = (v.cols - c) / kLanes<T>, vectors = remaining == 4 ? 2 : smaller(remaining, 3);
+    auto loop = vectors == 3 ? matmul_columns<T, 4, 3> : vectors == 2 ? matmul_columns<T, 6, 2> : matmul_columns<T, 8, 1>;
+    loop(left, transposed ? k.cols : k.rows, (const T*)v.data + c, v.stride, v.rows, (T*)out + c, v.cols);
+    c += vectors * kLanes<T>;
+  }
+}
+
+}  // namespace

@@ -1,0 +1,58 @@
+"""What can be had from a tile source: its entries, its diagonal, its products."""
+
+from typing import Any
+
+import numpy as np
+
+from mercer._core.product import Product
+from mercer._core.source import Source
+from mercer._core.store import Store, StoreDiagonal
+from mercer._execution import run
+from mercer._memory import require_memory
+from mercer._types import Array
+
+
+def allocate(shape: tuple[int, int], dtype: Any) -> Array:
+    require_memory(
+        shape[0] * shape[1] * (4 if dtype == np.float32 else 8),
+        f"A {shape[0]} x {shape[1]} matrix",
+        "GramOperator multiplies without storing it, and gram takes a memory-mapped out.",
+    )
+    return np.empty(shape, dtype)
+
+
+def entries(source: Source, dtype: Any = np.float64) -> Array:
+    out = allocate(source.shape, dtype)
+    run(Store(source, out))
+    return out
+
+
+def diagonal(source: Source) -> Array:
+    """In float64."""
+    out = np.empty(source.n_rows)
+    run(StoreDiagonal(source, out))
+    return out
+
+
+def product(source: Source, columns: Array, transposed: bool = False) -> Array:
+    """In float64, for a vector or for the columns of a matrix."""
+    if columns.ndim == 1:
+        return product(source, columns[:, None], transposed)[:, 0]
+    return run(Product(source, columns, transposed), "Kernel product").result
+
+
+def narrowed(values: Array, dtype: Any) -> Array:
+    """A result in the caller's precision."""
+    with np.errstate(over="ignore"):
+        values = values.astype(dtype, copy=False)
+    if not np.isfinite(values).all():
+        raise ValueError(f"The result overflows {values.dtype}.")
+    return values
+
+
+def inverse_roots(diagonal: Array, name: str) -> Array:
+    """1 / sqrt of each self-similarity, and 0 for 0."""
+    if (diagonal < 0).any():
+        raise ValueError(f"{name} has negative entries, so it cannot be normalised.")
+    roots = np.sqrt(diagonal, dtype=float)
+    return np.divide(1, roots, out=roots, where=roots > 0)

@@ -1,0 +1,227 @@
+"""The base of all kernels."""
+
+import abc
+import dataclasses
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+
+import numpy as np
+from sklearn.gaussian_process import kernels as sklearn_kernels
+
+from mercer import _sweeps
+from mercer._core.source import Source
+from mercer._samples import Identity, Samples
+from mercer._types import Array, Definiteness
+from mercer.kernels._domains import Domain
+from mercer.kernels._expression import Expression
+from mercer.kernels._pair import Pair
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+@dataclass_transform(eq_default=False)
+class Kernel(sklearn_kernels.Kernel):
+    """A symmetric function of two samples.
+
+    A subclass lists its parameters as dataclass fields and their `domains`, and defines `formula`
+    and `definiteness`. It computes nothing itself.
+    """
+
+    domains: ClassVar[dict[str, Domain]] = {}
+    # The two shortcuts below must hold for all parameters and samples.
+    stationary: ClassVar[bool] = False
+    unit_diagonal: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("mercer.kernels."):
+            # Pickles then name only the public module, and outlive any move of the code.
+            cls.__module__ = "mercer.kernels"
+        dataclasses.dataclass(cls, eq=False, repr=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        domain = self.domains.get(name)
+        if domain is not None and not domain.contains(value):
+            kind = type(self).__name__
+            raise ValueError(f"{kind}'s {name} must be {domain.description}, not {value!r}.")
+        # A NumPy float32 would drag the formula's constants down to its own precision.
+        self.__dict__[name] = value.item() if isinstance(value, np.generic) else value
+
+    @abc.abstractmethod
+    def formula(self, pair: Pair) -> Expression:
+        """Express k(x, y) in the metrics that `pair` offers."""
+
+    def definiteness(self, n_features: int | None = None) -> Definiteness:
+        """Say what holds for every Gram matrix of this kernel.
+
+        Parameters
+        ----------
+        n_features : int, optional
+            Some kernels are valid only in few dimensions. None asks about any number.
+
+        Returns
+        -------
+        {"positive", "conditional", "indefinite"}
+            Positive semidefinite, that after centering, or neither for certain.
+        """
+        return "positive"
+
+    def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
+        """Compute the matrix of k(x, y) for x in `X` and y in `Y`.
+
+        Parameters
+        ----------
+        X : samples
+        Y : samples, optional
+            `X` if None. The result is then exactly symmetric.
+        eval_gradient : bool
+            Also return the derivatives by the logarithms of the hyperparameters.
+
+        Returns
+        -------
+        ndarray of shape (len(X), len(Y))
+            float32 if all the input is, and else float64.
+        """
+        pair = self._pair(X, Y)
+        single = pair.x.is_single and pair.y.is_single
+        source = pair.compile(self.formula(pair), self, single)
+        matrix = _sweeps.entries(source, np.float32 if single else np.float64)
+        return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
+
+    def diag(self, X: Any) -> Array:
+        """Compute k(x, x) for each x in `X`, in linear time."""
+        pair = self._pair(X, None)
+        return _sweeps.narrowed(self._diagonal(pair), np.float32 if pair.x.is_single else np.float64)
+
+    def is_stationary(self) -> bool:
+        """Say whether k(x, y) depends on x - y alone."""
+        return self.stationary
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; with `deep`, those of inner kernels too, as ``k1__gamma``."""
+        params = {name: getattr(self, name) for name in self.__match_args__}
+        for name, inner in list(params.items()) if deep else ():
+            if isinstance(inner, sklearn_kernels.Kernel):
+                params |= {f"{name}__{key}": value for key, value in inner.get_params().items()}
+        return params
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            _same(getattr(self, name), getattr(other, name)) for name in self.__match_args__
+        )
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in dataclasses.fields(self)
+            if not _same(getattr(self, field.name), field.default)
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    # Algebra. Its classes derive from this one, so they are imported on use.
+
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
+
+    def __add__(self, other: Any) -> "Kernel":
+        return _combine("Sum", self, other)
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return self if _same(other, 0) else _combine("Sum", other, self)
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return _combine("Product", self, other)
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return _combine("Product", other, self)
+
+    def __pow__(self, exponent: int) -> "Kernel":
+        return _build("Exponentiation", self, exponent)
+
+    def exp(self) -> "Kernel":
+        """Return the kernel exp(k(x, y))."""
+        return _build("Exp", self)
+
+    def normalized(self) -> "Kernel":
+        """Return the kernel k(x, y) / sqrt(k(x, x) k(y, y)), which is 0 where k(x, x) is."""
+        return _build("Normalized", self)
+
+    def weighted(self, f: "Callable[[Any], Any]") -> "Kernel":
+        """Return the kernel f(x) k(x, y) f(y). `f` maps all samples to a number for each."""
+        return _build("Weighted", self, f)
+
+    def compose(self, phi: "Callable[[Any], Any]") -> "Kernel":
+        """Return the kernel k(phi(x), phi(y)). `phi` maps all samples to as many new ones."""
+        return _build("Composed", self, phi)
+
+    def on(self, columns: Any) -> "Kernel":
+        """Return this kernel on some columns: positions, names, a mask or a slice."""
+        return _build("OnColumns", self, columns)
+
+    def scaled(self, length_scale: Any) -> "Kernel":
+        """Return the kernel k(x / l, y / l), with one length scale l or one for each feature."""
+        return _build("Scaled", self, length_scale)
+
+    # Other forms of the formula, which some kernels can write without overflow or cancellation.
+
+    def formula_for_centering(self, pair: Pair) -> Expression:
+        """Express k(x, y) + f(x) + f(y), for any f that suits: centering removes it."""
+        return self.formula(pair)
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        """Express k(x, y) / sqrt(k(x, x) k(y, y))."""
+        if self.unit_diagonal:
+            return self.formula(pair)
+        left, right = pair.per_sample(
+            (Identity(self), "inverse norms"),
+            lambda own: _sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
+        )
+        return self.formula(pair) * pair.outer_product(left, right)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        """Express k(x, x) + k(y, y) - 2 k(x, y)."""
+        left, right = pair.per_sample(
+            (Identity(self), "centering diagonal"),
+            lambda own: _sweeps.diagonal(own.compile(self.formula_for_centering(own), self)),
+        )
+        return pair.outer_sum(left, right) - 2 * self.formula_for_centering(pair)
+
+    def _samples(self, data: Any, name: str) -> Samples:
+        return Samples.check(data, name, self.requires_vector_input)
+
+    def _pair(self, X: Any, Y: Any) -> Pair:
+        x = self._samples(X, "X")
+        pair = Pair(x, x if Y is None or Y is X else self._samples(Y, "Y"))
+        if not pair.symmetric and self.requires_vector_input:
+            _ = pair.n_features
+        return pair
+
+    def _diagonal(self, pair: Pair) -> Array:
+        source: Source = pair.compile(self.formula(pair), self)
+        return np.ones(source.n_rows) if self.unit_diagonal else _sweeps.diagonal(source)
+
+
+def _same(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if isinstance(a, np.ndarray | list | tuple) or isinstance(b, np.ndarray | list | tuple):
+        return np.array_equal(a, b)
+    return bool(np.all(a == b))
+
+
+def _build(name: str, *arguments: Any) -> Kernel:
+    from mercer import kernels
+
+    kernel: Kernel = getattr(kernels, name)(*arguments)
+    return kernel
+
+
+def _combine(name: str, *operands: Any) -> Kernel:
+    """One of scikit-learn's own kernels makes the result scikit-learn's too."""
+    parts = [
+        part if isinstance(part, sklearn_kernels.Kernel) else _build("Constant", part)
+        for part in operands
+    ]
+    if all(isinstance(part, Kernel) for part in parts):
+        return _build(name, *parts)
+    foreign: Kernel = getattr(sklearn_kernels, name)(*parts)
+    return foreign

@@ -1,0 +1,133 @@
+"""Kernels whose values come from the caller."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.gaussian_process import kernels as sklearn_kernels
+from sklearn.metrics import pairwise_kernels
+
+from mercer._core.source import Callback, Source, Stored
+from mercer._samples import Samples
+from mercer._types import Array, Definiteness
+from mercer.kernels._algebra import function_name
+from mercer.kernels._base import Kernel
+from mercer.kernels._domains import CALLABLE, Domain
+from mercer.kernels._expression import Expression
+from mercer.kernels._pair import Pair
+
+
+class Custom(Kernel):
+    """k(x_i, y_j) = f(X, Y)[i, j], for your own symmetric function of two blocks.
+
+    `f` is called on the calling thread, on blocks of up to 512 samples, and its exceptions reach
+    the caller. A block on the diagonal of k(X) is ``f(X, X)``, with one object twice.
+
+    Parameters
+    ----------
+    f : callable
+    definite : {"positive", "conditional", "indefinite"}
+        What you promise of every Gram matrix. The default promises nothing.
+    vectors : bool
+        If True, `f` gets float64 rows. If False, it gets samples of any kind, as they were given.
+    """
+
+    f: Callable[[Any, Any], Any]
+    definite: Definiteness = "indefinite"
+    vectors: bool = True
+
+    domains = {
+        "f": CALLABLE,
+        "definite": Domain(
+            '"positive", "conditional" or "indefinite"',
+            lambda value: value in ("positive", "conditional", "indefinite"),
+        ),
+        "vectors": Domain("True or False", lambda value: isinstance(value, bool)),
+    }
+
+    @property
+    def requires_vector_input(self) -> bool:
+        return self.vectors
+
+    def formula(self, pair: Pair) -> Expression:
+        pair = pair.with_scales_applied()
+
+        def block(rows: slice, cols: slice) -> Array:
+            left = self._block(pair.x, rows)
+            right = left if pair.symmetric and rows == cols else self._block(pair.y, cols)
+            values = self.f(left, right)
+            values = np.asarray(values.toarray() if sparse.issparse(values) else values)
+            shape = rows.stop - rows.start, cols.stop - cols.start
+            if values.shape != shape:
+                raise ValueError(f"{self!r} must give a block of shape {shape}, not {values.shape}.")
+            if values.dtype.kind == "c" or not np.isfinite(values := values.astype(float)).all():
+                raise ValueError(f"{self!r} gave NaN, infinity or a complex number.")
+            return values
+
+        side = 1 if isinstance(self.f, PerPair) else 64
+        return pair.source(lambda size: Callback(block, pair.shape, size, pair.symmetric, side))
+
+    def _block(self, samples: Samples, part: slice) -> Any:
+        # Each is a copy, so that a function that writes to its arguments does no harm.
+        subset = samples.take(np.arange(part.start, part.stop))
+        return subset.rows.values.astype(float, copy=False) if self.vectors else subset.data
+
+    def definiteness(self, n_features: int | None = None) -> Definiteness:
+        return self.definite
+
+    def __repr__(self) -> str:
+        return f"Custom({function_name(self.f)})"
+
+
+@dataclasses.dataclass
+class PerPair:
+    """A function of two rows, as a function of two blocks."""
+
+    function: Callable[..., Any]
+    params: dict[str, Any]
+
+    def __call__(self, X: Any, Y: Any) -> Any:
+        return pairwise_kernels(X, Y, metric=self.function, **self.params)
+
+
+@dataclasses.dataclass
+class Foreign:
+    """One of scikit-learn's kernel objects. Its WhiteKernel tells k(X) from k(X, X)."""
+
+    kernel: sklearn_kernels.Kernel
+
+    def __call__(self, X: Any, Y: Any) -> Any:
+        return self.kernel(X, None if Y is X else Y)
+
+
+PerPair.__module__ = Foreign.__module__ = "mercer.kernels"
+
+
+class Precomputed(Kernel):
+    """Each sample is its own row of kernel values against the training samples."""
+
+    def formula(self, pair: Pair) -> Expression:
+        matrix = pair.x.root.rows.values
+        rows, cols = pair.x.index, pair.y.index
+
+        def gather(down: slice, across: slice) -> Array:
+            block = matrix[
+                np.ix_(
+                    np.arange(down.start, down.stop) if rows is None else rows[down],
+                    np.arange(across.start, across.stop) if cols is None else cols[across],
+                )
+            ]
+            dense: Array = block.toarray() if sparse.issparse(block) else block
+            return dense
+
+        def source(size: int) -> Source:
+            if rows is None and cols is None and not sparse.issparse(matrix):
+                return Stored(matrix, size, pair.symmetric)
+            return Callback(gather, pair.shape, size, pair.symmetric, 64)
+
+        return pair.source(source)
+
+    def definiteness(self, n_features: int | None = None) -> Definiteness:
+        return "indefinite"

@@ -1,0 +1,44 @@
+"""Turns whatever may stand for a kernel into a kernel object."""
+
+from typing import Any
+
+from sklearn.gaussian_process import kernels as sklearn_kernels
+
+from mercer.kernels._base import Kernel
+from mercer.kernels._custom import Custom, Foreign, PerPair
+from mercer.kernels._dot import Cosine, Linear, Polynomial, Sigmoid
+from mercer.kernels._histogram import AdditiveChi2, Chi2
+from mercer.kernels._radial import Gaussian, Laplacian
+
+# scikit-learn's names, and the parameters that it passes to each.
+NAMED: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
+    "additive_chi2": (AdditiveChi2, ()),
+    "chi2": (Chi2, ("gamma",)),
+    "cosine": (Cosine, ()),
+    "laplacian": (Laplacian, ("gamma",)),
+    "linear": (Linear, ()),
+    "poly": (Polynomial, ("degree", "gamma", "coef0")),
+    "polynomial": (Polynomial, ("degree", "gamma", "coef0")),
+    "rbf": (Gaussian, ("gamma",)),
+    "sigmoid": (Sigmoid, ("gamma", "coef0")),
+}
+
+
+def as_kernel(kernel: Any, params: dict[str, Any]) -> Kernel:
+    """`params` go with a name or a function of two rows. None leaves a name's default."""
+    if isinstance(kernel, str):
+        if kernel not in NAMED:
+            raise ValueError(f"kernel is {kernel!r}, but the names are {', '.join(NAMED)}.")
+        kind, accepted = NAMED[kernel]
+        if unknown := params.keys() - accepted:
+            raise TypeError(f"The {kernel!r} kernel takes no parameter {', '.join(sorted(unknown))}.")
+        return kind(**{name: value for name, value in params.items() if value is not None})
+    if isinstance(kernel, sklearn_kernels.Kernel):
+        if params:
+            raise TypeError(f"A kernel object holds its own parameters: set {list(params)} on it.")
+        if isinstance(kernel, Kernel):
+            return kernel
+        return Custom(Foreign(kernel), vectors=bool(kernel.requires_vector_input))
+    if isinstance(kernel, type) or not callable(kernel):
+        raise TypeError(f"kernel must be a kernel object, a name or a function, not {kernel!r}.")
+    return Custom(PerPair(kernel, params))
