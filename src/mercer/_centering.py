@@ -118,7 +118,7 @@ def _differ_by_rounding(row_means: Array, column_means: Array, matrix: Array) ->
     if not differences.any():
         return True
     worst = matrix[differences.argmax()]
-    rounding = np.finfo(float).eps * (64 + len(matrix) / 64) * np.abs(worst).mean(dtype=float)
+    rounding = np.finfo(float).eps * (64 + len(matrix) / 8) * np.abs(worst).mean(dtype=float)
     return bool(differences.max() <= rounding)
 
 

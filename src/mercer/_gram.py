@@ -79,10 +79,11 @@ def gram(
 
 
 def _store(matrix: KernelMatrix, out: Array) -> None:
+    top_down = isinstance(out, np.memmap)
     if simd.has_plain_rows(out):
-        run(Store(matrix.source, out))
+        run(Store(matrix.source, out, top_down))
     elif simd.has_plain_rows(out.T):
-        run(Store(matrix.transposed().source, out.T))
+        run(Store(matrix.transposed().source, out.T, top_down))
     else:
         out[...] = matrix.toarray(out.dtype)
 

@@ -72,7 +72,9 @@ class KernelMatrix:
 
     def diagonal(self) -> Array:
         size = min(self.shape)
-        square = self if self.shape == (size, size) else self.block(np.arange(size), np.arange(size))
+        square = (
+            self if self.shape == (size, size) else self.block(np.arange(size), np.arange(size))
+        )
         return _sweeps.diagonal(square.source)
 
     def block(self, rows: Indices | None, cols: Indices | None) -> Self:

@@ -35,7 +35,9 @@ def require_memory(size: float, what: str, way_out: str) -> None:
         return
     room, owner = (free_memory(), "is free") if limit is None else (limit, "is max_memory")
     if size > room:
-        raise MemoryError(f"{what} needs {size / 1e9:.3g} GB, but {room / 1e9:.3g} GB {owner}. {way_out}")
+        raise MemoryError(
+            f"{what} needs {size / 1e9:.3g} GB, but {room / 1e9:.3g} GB {owner}. {way_out}"
+        )
 
 
 def free_memory() -> float:

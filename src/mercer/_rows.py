@@ -28,7 +28,9 @@ class Rows:
     @classmethod
     def check(cls, data: Any, name: str) -> Self:
         # check_array alone would take several times as long as a small Gram matrix.
-        if not (type(data) is np.ndarray and data.ndim == 2 and data.dtype in _FLOATS and data.size):
+        if not (
+            type(data) is np.ndarray and data.ndim == 2 and data.dtype in _FLOATS and data.size
+        ):
             data = as_floats(data, name)
         if isinstance(data, np.ndarray):
             if not (data.flags.c_contiguous and data.flags.aligned):

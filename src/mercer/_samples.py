@@ -68,7 +68,9 @@ class Samples:
     @property
     def is_single(self) -> bool:
         data = self.root._data
-        return data.dtype.char == "f" if type(data) is np.ndarray else float_type(data) is np.float32
+        return (
+            data.dtype.char == "f" if type(data) is np.ndarray else float_type(data) is np.float32
+        )
 
     def copy(self) -> "Samples":
         """The same samples, safe from whatever the caller does to the originals."""

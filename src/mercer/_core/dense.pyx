@@ -72,10 +72,10 @@ cdef class Expanded(Direct):
         self.centre = vector_data(centre, self.x.cols, self.itemsize)
         self.ratio, self.uses_blas = guard_ratio(self.itemsize), True
         # BLAS packs both blocks anew for each tile, which only a large tile repays.
-        self.side = 768 if self.x.cols > 256 else 384
+        self.side = 1152 if self.x.cols > 256 else 576
         # Sums restart after each chunk, which bounds float32 rounding on uncentred rows.
         cdef Py_ssize_t most = 128 if self.itemsize == 4 and term != SQUARED else 256
-        self.chunk = ceil_div(self.x.cols, ceil_div(self.x.cols, most))
+        self.chunk = 16 * ceil_div(self.x.cols, 16 * ceil_div(self.x.cols, most))
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
         cdef Py_ssize_t k = 0, depth

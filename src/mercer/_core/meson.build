@@ -43,6 +43,9 @@ core_modules = [
   'store',
   'triangle',
 ]
+foreach family : ['strings', 'trees_graphs', 'learning', 'api']
+  core_modules += fs.read('modules_' + family + '.txt').split()
+endforeach
 foreach name : core_modules
   py.extension_module(
     name,

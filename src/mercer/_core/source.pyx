@@ -12,7 +12,7 @@ from mercer._core.simd cimport as_matrix, entry, loops_for, part
 cnp.import_array()
 
 cdef Py_ssize_t SIDE = 192  # a float64 tile fits in 512 kB of L2; a multiple of each register block
-cdef double TILE_SECONDS = 0.05  # keeps Ctrl-C prompt
+cdef double TILE_SECONDS = 0.1  # keeps Ctrl-C prompt
 
 ctypedef fused real:
     float

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from mercer._core.driver cimport BY_ROWS, DIAGONAL, Tile, Worker, overflowed, scratch
+from mercer._core.driver cimport BY_ROUNDS, BY_ROWS, DIAGONAL, Tile, Worker, overflowed, scratch
 from mercer._core.simd cimport Loops, Matrix, as_matrix, entry, loops_for, part
 from mercer._core.source cimport Source, Sweep, copy_block
 
@@ -13,25 +13,34 @@ cdef Py_ssize_t BAND = 16  # columns transposed at a time, through L1
 
 
 cdef class Store(Sweep):
-    """Writes all of the source to `out`, in the precision of `out`."""
+    """Writes all of the source to `out`, in the precision of `out`.
+
+    `top_down` finishes each band of rows before the next, as a file larger than memory needs. It
+    computes each tile of a symmetric source once for each of its two places.
+    """
 
     cdef cnp.ndarray array
     cdef Matrix out
     cdef Loops* loops
     cdef bint streams
 
-    def __init__(self, Source source, cnp.ndarray out):
+    def __init__(self, Source source, cnp.ndarray out, bint top_down=False):
         self.array, self.out = out, as_matrix(out)
         if self.out.rows != source.n_rows or self.out.cols != source.n_cols:
             raise TypeError("The source and the array differ in shape.")
         self.loops = loops_for(cnp.PyArray_ITEMSIZE(out))
         self.streams = cnp.PyArray_NBYTES(out) > STREAM_BYTES
-        self.cover(source, BY_ROWS)
+        # Threads in the same band would each have the system clear the same fresh pages.
+        self.cover(source, BY_ROWS if top_down else BY_ROUNDS)
+        self.upper &= not top_down
         self.seconds += 1e-10 * cnp.PyArray_NBYTES(out)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef int size = self.loops.itemsize
         cdef Matrix block, narrowed
+        cdef bint below = self.source.symmetric and tile.i > tile.j
+        if below:
+            tile[0] = Tile(tile.col, tile.cols, tile.row, tile.rows, tile.j, tile.i, 0)
         if tile.cols == self.out.stride and size == self.source.itemsize:
             return self.source.evaluate(tile, entry(self.out, tile.row, 0, size), worker)
         if self.source.view(tile, &block, worker):
@@ -46,8 +55,11 @@ cdef class Store(Sweep):
             if not self.loops.all_finite(buffer, tile.rows * tile.cols):
                 return overflowed(worker)
             block = narrowed
-        self.write(block, tile.row, tile.col)
-        return self.upper and tile.i != tile.j and self.write_mirrored(block, tile, worker)
+        if not below:
+            self.write(block, tile.row, tile.col)
+        if below or (self.upper and tile.i != tile.j):
+            return self.write_mirrored(block, tile, worker)
+        return False
 
     cdef void write(self, Matrix block, Py_ssize_t row, Py_ssize_t col) noexcept nogil:
         cdef int size = self.loops.itemsize

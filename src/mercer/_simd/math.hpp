@@ -36,8 +36,9 @@ template <class T> struct Exp2Parts {
 
 // 2^t for t <= 0, within 2 ULP. It gives 0 below 2^(2 - bias), as subnormals are slow.
 template <class T> INLINE Batch<T> decay2(Batch<T> t) {
+  EACH(i) t.at[i] = t.at[i] < T(2 - Format<T>::bias) ? splat(T(-Format<T>::bias)) : t.at[i];
   Exp2Parts<T> parts(t);
-  EACH(i) t.at[i] = t.at[i] < T(2 - Format<T>::bias) ? Vec<T>{} : parts.value(i);
+  EACH(i) t.at[i] = parts.value(i);
   return t;
 }
 

@@ -82,10 +82,24 @@ void shift(MercerMatrix x, const void* centre_data, const void* scales_data, voi
   const T *centre = (const T*)centre_data, *scales = (const T*)scales_data;
   for (Index i = 0; i < x.rows; ++i) {
     const T* from = (const T*)x.data + i * x.stride;
-    T* __restrict to = (T*)out + i * x.cols;
-    if (scales) for (Index k = 0; k < x.cols; ++k) to[k] = (from[k] - centre[k]) * scales[k];
-    else for (Index k = 0; k < x.cols; ++k) to[k] = from[k] - centre[k];
-    norms[i] += pair_sum<T, TERM_DOT, false>(to, to, nullptr, x.cols);
+    T* to = (T*)out + i * x.cols;
+    Batch<T> squares = {};
+    Index k = 0;
+    while (k + kBatch * kLanes<T> <= x.cols) EACH(b) {
+      // The rows come from memory, in pieces too short for the hardware to prefetch.
+      __builtin_prefetch(from + 2 * x.stride + k);
+      Vec<T> value = load(from + k) - load(centre + k);
+      if (scales) value *= load(scales + k);
+      store(to + k, value);
+      squares.at[b] += value * value;
+      k += kLanes<T>;
+    }
+    double norm = sum_lanes<T>((squares.at[0] + squares.at[1]) + (squares.at[2] + squares.at[3]));
+    for (; k < x.cols; ++k) {
+      to[k] = (from[k] - centre[k]) * (scales ? scales[k] : 1);
+      norm += double(to[k]) * to[k];
+    }
+    norms[i] += norm;
   }
 }
 

@@ -16,6 +16,9 @@ from mercer.kernels._dot import Cosine, Linear, Polynomial, Sigmoid
 from mercer.kernels._histogram import AdditiveChi2, Chi2
 from mercer.kernels._input_maps import Composed, OnColumns, Scaled
 from mercer.kernels._radial import Exponential, Gaussian, Laplacian, Matern
+from mercer.kernels._exports_strings import *  # noqa: F403
+from mercer.kernels._exports_trees_graphs import *  # noqa: F403
+from mercer.kernels._exports_vectors import *  # noqa: F403
 
 __all__ = [
     "AdditiveChi2",

@@ -91,7 +91,9 @@ class Kernel(sklearn_kernels.Kernel):
     def diag(self, X: Any) -> Array:
         """Compute k(x, x) for each x in `X`, in linear time."""
         pair = self._pair(X, None)
-        return _sweeps.narrowed(self._diagonal(pair), np.float32 if pair.x.is_single else np.float64)
+        return _sweeps.narrowed(
+            self._diagonal(pair), np.float32 if pair.x.is_single else np.float64
+        )
 
     def is_stationary(self) -> bool:
         """Say whether k(x, y) depends on x - y alone."""

@@ -61,7 +61,9 @@ class Custom(Kernel):
             values = np.asarray(values.toarray() if sparse.issparse(values) else values)
             shape = rows.stop - rows.start, cols.stop - cols.start
             if values.shape != shape:
-                raise ValueError(f"{self!r} must give a block of shape {shape}, not {values.shape}.")
+                raise ValueError(
+                    f"{self!r} must give a block of shape {shape}, not {values.shape}."
+                )
             if values.dtype.kind == "c" or not np.isfinite(values := values.astype(float)).all():
                 raise ValueError(f"{self!r} gave NaN, infinity or a complex number.")
             return values

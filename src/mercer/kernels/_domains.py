@@ -35,7 +35,9 @@ def each(domain: Domain) -> Domain:
 
 
 def whole(least: int, most: int) -> Domain:
-    return number(f"a whole number from {least} to {most}", lambda v: v == int(v) and least <= v <= most)
+    return number(
+        f"a whole number from {least} to {most}", lambda v: v == int(v) and least <= v <= most
+    )
 
 
 NONE = Domain("None", lambda value: value is None)

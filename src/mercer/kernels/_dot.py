@@ -167,7 +167,10 @@ def _sliced_dot(pair: Pair, reach: float) -> Expression:
 
     plain = pair.with_scales_applied()
     left, right = (
-        [s if side.index is None else s.take(side.index) for s in side.shared(("slices", count), cut)]
+        [
+            s if side.index is None else s.take(side.index)
+            for s in side.shared(("slices", count), cut)
+        ]
         for side in (plain.x, plain.y)
     )
     order = sorted(np.ndindex(count, count), key=sum)

@@ -31,8 +31,10 @@ class Step:
 
     def __init__(self, op: Op | str, x: "Expression", y: "Expression | float") -> None:
         self.op, self.x, self.y = op, x, y
-        self.needs_double: bool = op in _DOUBLE_ONLY or x.needs_double or (
-            y.needs_double if isinstance(y, Expression) else not suits_single(y)
+        self.needs_double: bool = (
+            op in _DOUBLE_ONLY
+            or x.needs_double
+            or (y.needs_double if isinstance(y, Expression) else not suits_single(y))
         )
 
 
@@ -87,7 +89,9 @@ class Expression:
         return -self + other
 
     def __truediv__(self, other: "Expression | float") -> "Expression":
-        return apply(Op.DIVIDE, self, other) if isinstance(other, Expression) else self * (1 / other)
+        return (
+            apply(Op.DIVIDE, self, other) if isinstance(other, Expression) else self * (1 / other)
+        )
 
     def __rtruediv__(self, other: float) -> "Expression":
         return apply(Op.INVERSE, self) * other
@@ -159,9 +163,7 @@ def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:
     return value
 
 
-def compile_program(
-    result: Expression, itemsize: int, inputs: list[Input | None]
-) -> Program:
+def compile_program(result: Expression, itemsize: int, inputs: list[Input | None]) -> Program:
     """Order the steps, each once. Appends the inputs it meets; None is a matrix of zeros."""
     places: dict[Input | Step | None, int] = {node: -1 - k for k, node in enumerate(inputs)}
     steps: list[tuple[Any, ...]] = []

@@ -84,7 +84,9 @@ class Composed(InputMap):
 def _is_selection(columns: Any) -> bool:
     if isinstance(columns, slice):
         return True
-    return np.ndim(columns) <= 1 and np.size(columns) > 0 and np.asarray(columns).dtype.kind in "biuUO"
+    return (
+        np.ndim(columns) <= 1 and np.size(columns) > 0 and np.asarray(columns).dtype.kind in "biuUO"
+    )
 
 
 class OnColumns(InputMap):
@@ -101,7 +103,9 @@ class OnColumns(InputMap):
 
     columns: Any
 
-    domains = Wrapper.domains | {"columns": Domain("positions, names, a mask or a slice", _is_selection)}
+    domains = Wrapper.domains | {
+        "columns": Domain("positions, names, a mask or a slice", _is_selection)
+    }
     requires_vector_input = False
 
     def _map(self, pair: Pair) -> Pair:
@@ -111,7 +115,9 @@ class OnColumns(InputMap):
             try:
                 return _safe_indexing(_as_table(samples.data, object), columns, axis=1)
             except (IndexError, KeyError) as error:
-                raise ValueError(f"{samples.name} lacks the columns {columns!r}: {error}") from error
+                raise ValueError(
+                    f"{samples.name} lacks the columns {columns!r}: {error}"
+                ) from error
 
         key = "columns", repr(columns)
         scales = pair.scales

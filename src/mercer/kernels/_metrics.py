@@ -18,8 +18,8 @@ from mercer.kernels._expression import Expression, Input, suits_single
 
 # From this many features on BLAS is faster, by instruction set; docs/performance.md has the method.
 BLAS_FEATURES = {
-    Term.SQUARED: {"baseline": 12, "avx2": 64, "avx512": 32},
-    Term.DOT: {"baseline": 8, "avx2": 64, "avx512": 32},
+    Term.SQUARED: {"baseline": 10, "avx2": 112, "avx512": 32},
+    Term.DOT: {"baseline": 4, "avx2": 256, "avx512": 64},
 }
 # Preparing for BLAS costs as much as this many direct multiplications.
 BLAS_WORK = 2e7
@@ -104,7 +104,9 @@ def _sparse_metric(
     if len(columns):
         key = "split", columns.tobytes()
         left, right = (side.derive(key, lambda root: _Split.of(root, columns)) for side in (x, y))
-        dense_part = metric(term, left.head, right.head, None if scales is None else scales[columns])
+        dense_part = metric(
+            term, left.head, right.head, None if scales is None else scales[columns]
+        )
         x, y = left.tail, right.tail
 
     def source(size: int) -> Source:

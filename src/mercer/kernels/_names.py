@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
+from mercer import _sweeps
+from mercer._core.simd import Term
+from mercer._samples import Samples
 from mercer.kernels._base import Kernel
 from mercer.kernels._custom import Custom, Foreign, PerPair
 from mercer.kernels._dot import Cosine, Linear, Polynomial, Sigmoid
 from mercer.kernels._histogram import AdditiveChi2, Chi2
+from mercer.kernels._pair import Pair
 from mercer.kernels._radial import Gaussian, Laplacian
 
 # scikit-learn's names, and the parameters that it passes to each.
@@ -22,6 +27,19 @@ NAMED: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "rbf": (Gaussian, ("gamma",)),
     "sigmoid": (Sigmoid, ("gamma", "coef0")),
 }
+_METRIC_UNDER_GAMMA = {"rbf": Term.SQUARED, "laplacian": Term.L1, "chi2": Term.CHI2}
+_MEDIAN_SAMPLES = 1000
+
+
+def median_gamma(name: str, samples: Samples) -> float:
+    """1 / the median size of what gamma multiplies, over the pairs of a fixed subsample."""
+    count = len(samples)
+    subset = samples.take(np.random.default_rng(0).permutation(count)[:_MEDIAN_SAMPLES])
+    pair = Pair(subset, subset)
+    metric = pair.term_sum(_METRIC_UNDER_GAMMA.get(name, Term.DOT))
+    values = np.abs(np.triu(_sweeps.entries(pair.compile(metric, name)), 1))
+    # Equal rows say nothing about the scale.
+    return 1 / float(np.median(values[values > 0])) if values.any() else 1.0
 
 
 def as_kernel(kernel: Any, params: dict[str, Any]) -> Kernel:
@@ -31,7 +49,9 @@ def as_kernel(kernel: Any, params: dict[str, Any]) -> Kernel:
             raise ValueError(f"kernel is {kernel!r}, but the names are {', '.join(NAMED)}.")
         kind, accepted = NAMED[kernel]
         if unknown := params.keys() - accepted:
-            raise TypeError(f"The {kernel!r} kernel takes no parameter {', '.join(sorted(unknown))}.")
+            raise TypeError(
+                f"The {kernel!r} kernel takes no parameter {', '.join(sorted(unknown))}."
+            )
         return kind(**{name: value for name, value in params.items() if value is not None})
     if isinstance(kernel, sklearn_kernels.Kernel):
         if params:

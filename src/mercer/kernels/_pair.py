@@ -126,9 +126,13 @@ class Pair:
             coordinate = Coordinate(*(value * scale for value in coordinate))
         value = term(coordinate)
         # A constant term, as at gamma = 0, still needs a register to stand in.
-        program = compile_program(Expression(value.node or x.node, value.scale, value.offset), 8, inputs)
+        program = compile_program(
+            Expression(value.node or x.node, value.scale, value.offset), 8, inputs
+        )
         scales = np.ones(self.n_features) if self.scales is None else self.scales
-        left, right = (s.rows.csr if s.rows.is_sparse else s.rows.dense(8) for s in (self.x, self.y))
+        left, right = (
+            s.rows.csr if s.rows.is_sparse else s.rows.dense(8) for s in (self.x, self.y)
+        )
         return self.source(lambda _: Coordinatewise(program, left, right, scales[None], product))
 
     def outer_product(self, left: Array, right: Array) -> Expression:
@@ -138,7 +142,9 @@ class Pair:
     def outer_sum(self, left: Array, right: Array) -> Expression:
         """left[i] + right[j]."""
         ones = np.ones_like
-        return self._outer(np.column_stack([left, ones(left)]), np.column_stack([ones(right), right]))
+        return self._outer(
+            np.column_stack([left, ones(left)]), np.column_stack([ones(right), right])
+        )
 
     def _outer(self, left: Array, right: Array) -> Expression:
         return self.source(lambda _: Direct(Term.DOT, left.astype(float), right.astype(float)))
@@ -173,7 +179,9 @@ class Pair:
         def make(root: Samples) -> Samples:
             made = Samples.check(function(root), root.name, as_vectors=False)
             if len(made) != len(root):
-                raise ValueError(f"A map turned {len(root)} samples of {root.name} into {len(made)}.")
+                raise ValueError(
+                    f"A map turned {len(root)} samples of {root.name} into {len(made)}."
+                )
             return made
 
         return Pair(self.x.derive(key, make), self.y.derive(key, make), scales)
@@ -184,7 +192,11 @@ class Pair:
 
         def scale(samples: Samples) -> Any:
             rows = samples.rows
-            return sparse.csr_array(rows.values.multiply(scales)) if rows.is_sparse else rows.values * scales
+            return (
+                sparse.csr_array(rows.values.multiply(scales))
+                if rows.is_sparse
+                else rows.values * scales
+            )
 
         pair: Pair = self.once("applied", lambda: self.remade(("scaled", scales.tobytes()), scale))
         return pair

@@ -1,0 +1,11 @@
+from mercer._core.source import Source, Sweep
+from mercer._types import Array
+
+class Multiplication(Sweep):
+    result: Array
+
+class Product(Multiplication):
+    def __init__(self, source: Source, columns: Array, transposed: bool = False) -> None: ...
+
+class NormalProduct(Multiplication):
+    def __init__(self, source: Source, columns: Array, weights: Array) -> None: ...

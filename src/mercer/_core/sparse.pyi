@@ -1,0 +1,14 @@
+from typing import Any
+
+from mercer._core.simd import Term
+from mercer._core.source import Source
+from mercer._types import Array, Indices
+
+class Csr:
+    def __init__(self, starts: Array, columns: Array, values: Array, n_cols: int) -> None: ...
+    def split(self, chosen: Indices) -> tuple[Array, Any]: ...
+
+class SparseMetric(Source):
+    def __init__(
+        self, term: Term, x: Csr, y: Csr, itemsize: int, scales: Array | None = None
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""scikit-learn estimators. They validate, call a solver and keep arrays; none names a kernel."""

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from mercer._core import simd
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=simd.available_isas)
+def isa(request):
+    """Runs the test on each instruction set of this CPU."""
+    before = simd.isa
+    simd.use_isa(request.param)
+    yield request.param
+    simd.use_isa(before)
+
+
+@pytest.fixture(params=[np.float64, np.float32], ids=["float64", "float32"])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
