@@ -16,7 +16,7 @@ def guard_ratio(int itemsize):
 
     The expansion errs by a few roundings of the norms, so this bounds the relative error.
     """
-    return 1 / 8 if itemsize == 4 else 1 / 256
+    return 1.0 / 8 if itemsize == 4 else 1.0 / 256
 
 
 cdef void* vector_data(cnp.ndarray vector, Py_ssize_t length, int itemsize) except? NULL:
