@@ -1,4 +1,5 @@
 cimport numpy as cnp
+from libc.stdint cimport int32_t
 from libcpp cimport bool
 
 
@@ -35,6 +36,11 @@ cdef extern from "loops.h" nogil:
         void* data
         Py_ssize_t rows, cols, stride
 
+    cdef struct Panel "MercerPanel":
+        double* symbols
+        double* table
+        Py_ssize_t length
+
     ctypedef void (*StepLoop)(
         const Affine*, const void*, const void*, void*, ptrdiff_t) noexcept nogil
     ctypedef void (*MetricLoop)(Matrix, Matrix, const void*, bool, void*) noexcept nogil
@@ -57,6 +63,8 @@ cdef extern from "loops.h" nogil:
         void (*adjust)(const void*, double, const double*, bint, void*, Py_ssize_t) nogil
         bint (*all_finite)(const void*, Py_ssize_t) nogil
         void (*extent)(const void*, Py_ssize_t, double*, double*) nogil
+        void (*gap_weighted)(const int32_t*, Py_ssize_t, Panel, Py_ssize_t, double, double*) nogil
+        void (*all_subsequences)(const int32_t*, Py_ssize_t, Panel, double*) nogil
 
 
 cdef Loops* loops_for(int itemsize) noexcept nogil

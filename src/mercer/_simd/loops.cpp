@@ -4,6 +4,7 @@
 #include "metrics.hpp"
 #include "products.hpp"
 #include "steps.hpp"
+#include "strings.hpp"
 
 namespace {
 
@@ -47,4 +48,6 @@ template <class T> void load_table(MercerLoops* table) {
 void MERCER_LOADER(MercerLoops* float32, MercerLoops* float64) {
   load_table<float>(float32);
   load_table<double>(float64);
+  float64->gap_weighted = gap_weighted;
+  float64->all_subsequences = all_subsequences;
 }

@@ -2,6 +2,7 @@
 // Arrays are of the table's float type, row-major, with strides counted in elements.
 #pragma once
 #include <stddef.h>
+#include <stdint.h>
 
 // One step of a formula computes op(a x + b, c y + d) over a strip.
 enum MercerOp {
@@ -19,6 +20,12 @@ struct MercerAffine { double a, b, c, d; };
 struct MercerMatrix {
   void* data;
   ptrdiff_t rows, cols, stride;
+};
+
+// Strings side by side, one in each lane and padded with -1, and their aligned table of results.
+struct MercerPanel {
+  double *symbols, *table;
+  ptrdiff_t length;
 };
 
 using StepLoop = void (*)(const MercerAffine*, const void* x, const void* y, void* out, ptrdiff_t n);
@@ -60,6 +67,14 @@ struct MercerLoops {
   bool (*all_finite)(const void* x, ptrdiff_t n);
   // The least and the greatest value, 0 included. NaN if one is not finite.
   void (*extent)(const void* x, ptrdiff_t n, double* least, double* greatest);
+
+  // Float64 tables only. Each advances the panel's table by n more symbols of another string.
+  // Adds to `totals` the matches of length levels + 1, weighted decay^gaps. The table starts as
+  // length x levels vectors of 0, and has room for 2 x levels more.
+  void (*gap_weighted)(const int32_t* symbols, ptrdiff_t n, MercerPanel, ptrdiff_t levels,
+                       double decay, double* totals);
+  // The table starts as length x 2 vectors of 1. The count is its last but one times 2^exponents.
+  void (*all_subsequences)(const int32_t* symbols, ptrdiff_t n, MercerPanel, double* exponents);
 };
 
 // Fills the two tables. False if the build or the CPU lacks that instruction set.

@@ -29,7 +29,10 @@ def as_list(samples: Samples) -> list[Any]:
     data = samples.data
     if isinstance(data, list):
         return data
-    if hasattr(data, "columns"):
+    # One column, such as `on` selects, holds a sample in each cell.
+    if data.shape[1:] == (1,) and (cells := np.asarray(data)).dtype.kind in "OSTU":
+        return list(cells[:, 0].tolist())
+    if sparse.issparse(data) or (len(data.shape) == 2 and hasattr(data, "columns")):
         raise TypeError(f"{samples.name} is a table: pass one column, or choose it with `on`.")
     return data.tolist() if isinstance(data, np.ndarray) else list(data)
 

@@ -1,0 +1,184 @@
+"""Kernels on strings."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mercer import _sweeps
+from mercer._core.simd import Term
+from mercer._core.strings import Strings, Substrings
+from mercer._core.subsequences import (
+    AnyLength,
+    FixedLength,
+    FixedLengthFeatures,
+    InverseNorms,
+    Subsequences,
+    features_seconds,
+)
+from mercer._execution import run
+from mercer._memory import memory_budget
+from mercer._samples import Identity, Samples
+from mercer._types import Array
+from mercer.kernels._domains import number, whole
+from mercer.kernels._expression import Expression
+from mercer.kernels._metrics import metric
+from mercer.kernels._pair import Pair
+from mercer.kernels._structured import StructuredKernel, count_product, encode_pair
+from mercer.kernels._symbols import encode_strings
+
+# The length of a string times p. A thread's table takes up to 64 bytes for each.
+MAX_TABLE = 10_000_000
+# Up to this p, no explicit feature or dot product of them can overflow.
+_MAX_EXPLICIT_P = 12
+_MAX_EXPLICIT_BYTES = 2**29
+_MULTIPLY_SECONDS = 5e-11
+_SETUP_SECONDS = 1e-4
+
+
+def _encoded(pair: Pair) -> tuple[Strings, Strings]:
+    return encode_pair(pair, "strings", encode_strings)
+
+
+class Spectrum(StructuredKernel):
+    """k(s, t) = the number of pairs of equal substrings of length p, one from each string.
+
+    Samples are `str` (compared by code point), `bytes`, or sequences of hashable tokens.
+
+    Parameters
+    ----------
+    p : whole number >= 1
+    """
+
+    p: int = 3
+
+    domains = {"p": whole(1, 1_000_000)}
+
+    def formula(self, pair: Pair) -> Expression:
+        queries, training = _encoded(Pair(pair.x.root, pair.y.root))
+
+        def count(_: Samples, known: Substrings | None) -> tuple[Any, Substrings]:
+            substrings = known or Substrings(training, int(self.p))
+            return substrings.count(queries if known else training), substrings
+
+        return count_product(pair, ("substrings", self.p), count)
+
+
+class AllSubsequences(StructuredKernel):
+    """k(s, t) = the number of pairs of equal subsequences, the empty one included.
+
+    Samples are as for `Spectrum`, of up to 5 million symbols. The count can overflow from 515
+    symbols on, which raises an error. That of ``normalized()`` never does.
+    """
+
+    def formula(self, pair: Pair) -> Expression:
+        return _scaled(pair, self._counts(pair), *_same_factor(pair, 1, 0))
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        factors = pair.per_sample("subsequence norms", lambda own: _norms(self._counts(own)))
+        return _scaled(pair, self._counts(pair), *factors)
+
+    def _counts(self, pair: Pair) -> Subsequences:
+        return AnyLength(*_within_limit(pair, MAX_TABLE // 2, self))
+
+
+class GapWeighted(StructuredKernel):
+    """k(s, t) = the sum of decay^(span in s + span in t) over equal subsequences of length p.
+
+    A span runs from the first symbol of the subsequence to its last. Samples are as for
+    `Spectrum`, of up to 10 million / p symbols. ``normalized()`` stays right where the sum itself
+    would overflow or underflow.
+
+    Parameters
+    ----------
+    p : whole number from 1 to 1000
+    decay : float in (0, 1]
+    """
+
+    p: int = 3
+    decay: float = 0.5
+
+    domains = {
+        "p": whole(1, 1000),
+        "decay": number("a number > 0 and <= 1", lambda value: 0 < value <= 1),
+    }
+
+    # Only the gaps are weighted at first. The rest, decay^(2 p), cancels on normalising.
+
+    def formula(self, pair: Pair) -> Expression:
+        if (product := self._feature_product(pair)) is not None:
+            return product * self.decay ** (2 * self.p)
+        value, exponent = math.frexp(self.decay)
+        value, carry = math.frexp(value**self.p)
+        factors = _same_factor(pair, value, exponent * self.p + carry)
+        return _scaled(pair, self._counts(pair), *factors)
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        factors = pair.per_sample(("gap norms", self.p, self.decay), self._inverse_norms)
+        if (product := self._feature_product(pair)) is None:
+            return _scaled(pair, self._counts(pair), *factors)
+        left, right = (side[:, 0] * np.exp2(side[:, 1]) for side in factors)
+        return product * pair.outer_product(left, right)
+
+    def _inverse_norms(self, own: Pair) -> Array:
+        if (product := self._feature_product(own)) is None:
+            return _norms(self._counts(own))
+        diagonal = _sweeps.diagonal(own.compile(product, self))
+        return np.column_stack(np.frexp(_sweeps.inverse_roots(diagonal, repr(self))))
+
+    def _counts(self, pair: Pair) -> Subsequences:
+        p = int(self.p)
+        return FixedLength(*_within_limit(pair, MAX_TABLE // p, self), p, self.decay)
+
+    def _feature_product(self, pair: Pair) -> Expression | None:
+        """The dot product of explicit features, if that is cheaper than the programme."""
+        if self.p == 1:
+            return Spectrum(1).formula(pair)
+        # The choice is made once, so that the features serve all blocks of these collections.
+        key = "gap features", self.p, self.decay
+        roots = Pair(pair.x.root, pair.y.root)
+        queries, training = _encoded(roots)
+        alphabet = pair.y.shared("alphabet", lambda _: int(training.symbols.max(initial=0)) + 1)
+        choice = key, "chosen", None if roots.symmetric else Identity(roots.y)
+        if not pair.x.shared(choice, lambda _: self._prefers_features(roots, alphabet)):
+            return None
+
+        def encode(root: Samples, known: bool | None) -> tuple[Samples, bool]:
+            strings = queries if known else training
+            job = run(FixedLengthFeatures(strings, int(self.p), self.decay, alphabet))
+            return Samples.check(job.features, root.name, as_vectors=True), True
+
+        return metric(Term.DOT, *encode_pair(pair, key, encode))
+
+    def _prefers_features(self, roots: Pair, alphabet: int) -> bool:
+        p, pairs = int(self.p), math.prod(roots.shape)
+        width = alphabet**p
+        size = 8 * width * sum(map(len, {roots.x, roots.y}))
+        if p > _MAX_EXPLICIT_P or not pairs or size > _MAX_EXPLICIT_BYTES:
+            return False
+        seconds = sum(features_seconds(side, p, alphabet) for side in set(_encoded(roots)))
+        saving = self._counts(roots).pair_seconds - width * _MULTIPLY_SECONDS
+        return seconds + _SETUP_SECONDS < pairs * saving and size <= memory_budget(size)
+
+
+def _within_limit(pair: Pair, limit: int, kernel: object) -> tuple[Strings, Strings]:
+    sides = _encoded(pair)
+    for samples, strings in zip((pair.x, pair.y), sides, strict=True):
+        if (longest := strings.lengths.max(initial=0)) > limit:
+            raise ValueError(
+                f"{kernel!r} takes strings of up to {limit:,} symbols, "
+                f"but {samples.name} has one of {longest:,}."
+            )
+    return sides
+
+
+def _same_factor(pair: Pair, value: float, exponent: int) -> list[Array]:
+    return [np.full((count, 2), (value, exponent), float) for count in pair.shape]
+
+
+def _norms(counts: Subsequences) -> Array:
+    return run(InverseNorms(counts)).factors
+
+
+def _scaled(pair: Pair, counts: Subsequences, left: Array, right: Array) -> Expression:
+    return pair.source(lambda _: counts.scaled(left, right))
