@@ -188,7 +188,7 @@ def test_gap_weighted_past_float64():
     p, decay = 260, Fraction(127, 128)
 
     def weight(n, tail):
-        """Of all the subsequences a...a of length p - tail, each followed by `tail` last symbols."""
+        """The feature a...a of n letters; with `tail`, the feature a...ab once b follows them."""
         if tail:
             return sum(math.comb(span - 2, p - 2) * decay**span for span in range(p, n + 2))
         return sum((n - s + 1) * math.comb(s - 2, p - 2) * decay**s for s in range(p, n + 1))
