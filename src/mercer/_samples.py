@@ -1,6 +1,5 @@
 """A collection of samples of any kind, with whatever has been prepared from it."""
 
-import copy
 from collections.abc import Callable, Hashable, Mapping, Set
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from mercer._rows import Rows, float_type
+from mercer._snapshot import snapshot
 from mercer._types import Array, Indices
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Samples:
 
     def copy(self) -> "Samples":
         """The same samples, safe from whatever the caller does to the originals."""
-        return Samples(copy.deepcopy(self.data), self.name)
+        return Samples(snapshot(self.data), self.name)
 
     def overlaps(self, array: Array) -> bool:
         values = self.data.data if sparse.issparse(self.data) else self.data
