@@ -12,7 +12,9 @@ from mercer._core.triangle import Triangle
 from mercer._samples import Samples
 from mercer._types import Array, Definiteness, Indices
 from mercer.kernels._base import Kernel
+from mercer.kernels._expression import Expression
 from mercer.kernels._pair import Pair
+from mercer.kernels._products import OwnProduct, offset_term, split_own_products
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,17 +40,50 @@ class KernelMatrix:
         return self.x is self.y
 
     @functools.cached_property
-    def source(self) -> Source:
+    def _formula(self) -> Expression:
         pair, kernel = Pair(self.x, self.y), self.kernel
         formula = kernel.formula_for_centering(pair) if self.for_centering else kernel.formula(pair)
         if self.offsets is not None:
-            formula = formula - pair.outer_sum(*self.offsets)
-        return pair.compile(formula, kernel, self.single)
+            formula = formula - offset_term(pair, *self.offsets, formula)
+        return formula
+
+    def _compile(self, formula: Expression) -> Source:
+        return Pair(self.x, self.y).compile(formula, self.kernel, self.single)
+
+    @functools.cached_property
+    def source(self) -> Source:
+        return self._compile(self._formula)
+
+    @functools.cached_property
+    def _terms(self) -> tuple[list[tuple[float, OwnProduct]], Expression]:
+        """The terms that multiply by themselves, with their factors, and the rest."""
+        return split_own_products(self._formula)
+
+    @functools.cached_property
+    def _swept(self) -> Source | None:
+        """The part of the matrix whose products need its entries."""
+        own, rest = self._terms
+        if not own:
+            return self.source
+        return None if rest.node is None else self._compile(rest)
+
+    def _product(self, columns: Array, transposed: bool) -> Array:
+        own, rest = self._terms
+        if self._swept is None:
+            total = rest.offset * columns.sum(axis=0, dtype=float)
+        else:
+            total = _sweeps.product(self._swept, columns, transposed)
+        for factor, term in own:
+            total = total + factor * term.multiply(columns, transposed)
+        result: Array = total
+        return result
 
     @property
     def product_seconds(self) -> float:
-        """A rough cost of one pass over the entries, on one thread."""
-        return self.source.entry_seconds * len(self.x) * len(self.y) / (1 + self.symmetric)
+        """A rough cost of one product, on one thread."""
+        entry_seconds = 0 if self._swept is None else self._swept.entry_seconds
+        own_seconds = sum(term.seconds for _, term in self._terms[0])
+        return own_seconds + entry_seconds * len(self.x) * len(self.y) / (1 + self.symmetric)
 
     @property
     def definiteness(self) -> Definiteness:
@@ -62,10 +97,10 @@ class KernelMatrix:
         return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     def __matmul__(self, columns: Array) -> Array:
-        return _sweeps.product(self.source, columns)
+        return self._product(columns, transposed=False)
 
     def transposed_product(self, columns: Array) -> Array:
-        return _sweeps.product(self.source, columns, transposed=True)
+        return self._product(columns, transposed=True)
 
     def toarray(self, dtype: Any = np.float64) -> Array:
         return _sweeps.entries(self.source, dtype)
@@ -111,5 +146,8 @@ class KernelMatrix:
     def stored(self, max_bytes: float) -> Self:
         """A symmetric matrix that keeps up to `max_bytes` of its tiles for later products."""
         twin = dataclasses.replace(self)
-        vars(twin)["source"] = Triangle(self.source, self.source.itemsize, max_bytes)
+        vars(twin)["_formula"] = self._formula
+        if self._swept is not None:
+            kept = Triangle(self._swept, self._swept.itemsize, max_bytes)
+            vars(twin)["_swept" if self._terms[0] else "source"] = kept
         return twin
