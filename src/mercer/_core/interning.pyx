@@ -1,0 +1,95 @@
+"""Small integer codes for labels, and for sequences of such codes."""
+
+import copy
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport INT32_MAX, uint64_t
+from libc.string cimport memcpy
+
+cnp.import_array()
+
+
+cdef class Vocabulary:
+    """Equal things get equal codes. It extends the `known` vocabulary without changing that."""
+
+    def __init__(self, Vocabulary known=None):
+        self.known, self.labels = known, {}
+        self.size = 0 if known is None else known.size
+        self.slots.assign(64, Slot(0, 0, -1, 0))
+
+    cdef int32_t label(self, object label) except -1:
+        code = self.labels.get(label)
+        if code is None:
+            if type(label) not in (str, int, object) and copy.deepcopy(label) != label:
+                # A fitted model holds copies, which no query would ever match.
+                raise ValueError(f"the label {label!r} does not equal a copy of itself.")
+            if self.known is not None:
+                code = self.known.labels.get(label)
+            self.labels[label] = code = self.new_code() if code is None else code
+        return code
+
+    cdef int32_t sequence(self, const int32_t* key, Py_ssize_t size) except -1:
+        cdef uint64_t mixed = size
+        cdef Py_ssize_t k
+        cdef Slot* slot
+        for k in range(size):
+            mixed = ((mixed ^ mixed >> 29) + <uint32_t>key[k]) * 0x9E3779B97F4A7C15ULL
+        if self.known is not None:
+            slot = self.known.find(key, size, mixed >> 32)
+            if slot.code >= 0:
+                return slot.code
+        if 2 * self.n_sequences >= <Py_ssize_t>self.slots.size():
+            self.grow()
+        slot = self.find(key, size, mixed >> 32)
+        if slot.code < 0:
+            slot[0] = Slot(mixed >> 32, size, self.new_code(), self.keys.size())
+            for k in range(size):
+                self.keys.push_back(key[k])
+            self.n_sequences += 1
+        return slot.code
+
+    cdef int32_t new_code(self) except -1:
+        if self.size == INT32_MAX:
+            raise ValueError(f"The samples have more than {INT32_MAX:,} distinct parts.")
+        if self.size % 65536 == 0:
+            PyErr_CheckSignals()
+        self.size += 1
+        return self.size - 1
+
+    cdef Slot* find(self, const int32_t* key, Py_ssize_t size, uint32_t hash) noexcept:
+        """The key's slot, or the empty one where it belongs."""
+        cdef size_t place = hash
+        cdef Py_ssize_t k
+        cdef Slot* slot
+        while True:
+            slot = &self.slots[place & (self.slots.size() - 1)]
+            if slot.code < 0:
+                return slot
+            if slot.hash == hash and slot.size == size:
+                k = 0
+                while k < size and self.keys[slot.start + k] == key[k]:
+                    k += 1
+                if k == size:
+                    return slot
+            place += 1
+
+    cdef int grow(self) except -1:
+        cdef vector[Slot] larger
+        cdef Slot slot
+        larger.resize(2 * self.slots.size(), Slot(0, 0, -1, 0))
+        self.slots.swap(larger)
+        for slot in larger:
+            if slot.code >= 0:
+                self.find(NULL, -1, slot.hash)[0] = slot
+        return 0
+
+
+cdef object as_array(const void* data, Py_ssize_t size, object dtype):
+    """A copy of a C++ vector's contents."""
+    cdef cnp.ndarray array = np.empty(size, dtype)
+    if size:
+        memcpy(cnp.PyArray_DATA(array), data, cnp.PyArray_NBYTES(array))
+    return array
