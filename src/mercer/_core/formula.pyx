@@ -13,7 +13,9 @@ from mercer._core.simd cimport (
 )
 from mercer._core.source cimport Source
 from mercer._core.sparse cimport Csr
-from mercer._core.special cimport Special, find_special
+from mercer._core.special cimport Special
+
+from mercer._core.special import tabulated
 
 cnp.import_array()
 
@@ -22,7 +24,7 @@ cdef Py_ssize_t STRIP_BYTES = 4096
 
 cdef struct Step:
     StepLoop loop
-    Special special
+    PyObject* special
     Py_ssize_t x, y
     bint has_y
     Py_ssize_t out, last_use
@@ -31,13 +33,14 @@ cdef struct Step:
 
 @cython.final
 cdef class Program:
-    """Steps ``(op, x, y, a, b, c, d)``, each worth ``op(a x + b, c y + d)``. The last is the result.
+    """Steps ``(op, x, y, a, b, c, d)``, each worth ``op(a x + b, c y + d)``. The last is returned.
 
     x and y number earlier steps, or inputs as -1, -2, ... A y of None leaves only d. An op that is
     a string names a special function, and d is its parameter.
     """
 
     cdef Step* steps
+    cdef list specials  # keeps them alive
     cdef Py_ssize_t n_steps, n_inputs, n_temporaries
     cdef Loops* loops
     cdef double entry_seconds
@@ -45,7 +48,7 @@ cdef class Program:
 
     def __cinit__(self, list steps, Py_ssize_t n_inputs, int itemsize):
         cdef Step* step
-        self.n_inputs, self.loops = n_inputs, loops_for(itemsize)
+        self.n_inputs, self.loops, self.specials = n_inputs, loops_for(itemsize), []
         self.steps = <Step*>PyMem_Malloc(len(steps) * sizeof(Step))
         if self.steps == NULL:
             raise MemoryError()
@@ -54,8 +57,10 @@ cdef class Program:
             step[0] = Step(NULL, NULL, x, x if y is None else y, y is not None, 0, 0,
                            Affine(a, b, c, d))
             if isinstance(op, str):
-                step.special = find_special(op)
-                self.entry_seconds += 3e-7
+                special = tabulated(op, d)
+                self.specials.append(special)
+                step.special = <PyObject*>special
+                self.entry_seconds += 5e-9
             else:
                 step.loop = self.loops.step[<int>op]
                 self.entry_seconds += itemsize * (1e-10 if <int>op >= DECAY2 else 3e-11)
@@ -107,17 +112,16 @@ cdef class Program:
     cdef void run_strip(self, char** registers, char* result, Py_ssize_t n) noexcept nogil:
         cdef Step* step
         cdef char* out
-        cdef Py_ssize_t s, k
+        cdef Py_ssize_t s
         for s in range(self.n_steps):
             step = &self.steps[s]
             out = result if s == self.n_steps - 1 else registers[step.out]
             if step.loop:
                 step.loop(&step.affine, registers[step.x],
                           registers[step.y] if step.has_y else NULL, out, n)
-                continue
-            for k in range(n):
-                (<double*>out)[k] = step.special(
-                    step.affine.d, step.affine.a * (<double*>registers[step.x])[k] + step.affine.b)
+            else:
+                (<Special>step.special).apply(
+                    step.affine.a, step.affine.b, <double*>registers[step.x], <double*>out, n)
 
 
 cdef class Formula(Source):

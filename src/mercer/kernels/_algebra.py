@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from mercer import _sweeps
 from mercer._rows import as_floats
 from mercer._samples import Identity
 from mercer._types import Array, Definiteness
-from mercer.kernels._base import Kernel
-from mercer.kernels._domains import CALLABLE, NON_NEGATIVE, Domain, whole
+from mercer.kernels._base import Kernel, Variable, logarithm
+from mercer.kernels._domains import BOUNDS, CALLABLE, DEFAULT_BOUNDS, NON_NEGATIVE, Domain, whole
 from mercer.kernels._expression import Expression, constant, exp
 from mercer.kernels._pair import Pair
+from mercer.kernels._tables import as_table
 
 MAX_DEPTH = 150
+_SAFE_LOG = 600
 
 
 def _depth(kernel: Kernel) -> int:
@@ -32,9 +35,13 @@ KERNEL = Domain(
 
 def operand(kernel: Kernel, *needs_brackets: type) -> str:
     """The kernel as it is written inside a larger expression."""
-    if isinstance(kernel, Constant):
+    if isinstance(kernel, Constant) and kernel == Constant(kernel.c):
         return repr(kernel.c)
     return f"({kernel!r})" if isinstance(kernel, needs_brackets) else repr(kernel)
+
+
+def _log_diagonals(kernel: Kernel, pair: Pair) -> tuple[Array, Array]:
+    return pair.per_sample((Identity(kernel), "log diagonal"), kernel.log_diagonal)
 
 
 class Constant(Kernel):
@@ -43,11 +50,16 @@ class Constant(Kernel):
     Parameters
     ----------
     c : float >= 0
+    c_bounds : (low, high) or "fixed"
+        Where a Gaussian process may move c.
     """
 
     c: float = 1.0
+    c_bounds: Any = DEFAULT_BOUNDS
 
-    domains = {"c": NON_NEGATIVE}
+    domains = {"c": NON_NEGATIVE, "c_bounds": BOUNDS}
+    tunable = ("c",)
+    _stretches = True
     stationary = True
     requires_vector_input = False
 
@@ -60,12 +72,20 @@ class Constant(Kernel):
     def normalized_formula(self, pair: Pair) -> Expression:
         return constant(self.c > 0)
 
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return constant(self.c if by.name else 0)
+
 
 class Binary(Kernel):
     k1: Kernel
     k2: Kernel
 
     domains = {"k1": KERNEL, "k2": KERNEL}
+    _chains_derivatives = True
+
+    @property
+    def _stretches(self) -> bool:
+        return self.k1._stretches and self.k2._stretches
 
     @property
     def requires_vector_input(self) -> bool:
@@ -75,6 +95,12 @@ class Binary(Kernel):
 
     def is_stationary(self) -> bool:
         return self.k1.is_stationary() and self.k2.is_stationary()
+
+    def _written(self, sign: str, *needs_brackets: type) -> str:
+        # Two bare numbers would read as a number.
+        both = isinstance(self.k1, Constant) and isinstance(self.k2, Constant)
+        left = repr(self.k1) if both else operand(self.k1, *needs_brackets)
+        return f"{left} {sign} {operand(self.k2, type(self), *needs_brackets)}"
 
     def _grades(self, n_features: int | None) -> Iterator[Definiteness]:
         return (k.definiteness(n_features) for k in (self.k1, self.k2))
@@ -94,11 +120,34 @@ class Sum(Binary):
     def formula_for_centering(self, pair: Pair) -> Expression:
         return self.k1.formula_for_centering(pair) + self.k2.formula_for_centering(pair)
 
+    def normalized_formula(self, pair: Pair) -> Expression:
+        if self.definiteness() != "positive":
+            return super().normalized_formula(pair)
+        totals = _log_diagonals(self, pair)
+        if all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in totals):
+            return super().normalized_formula(pair)
+        # The sum would leave float64, so mix the normalised parts by their shares of it.
+        mixed = constant(0)
+        for part in self.k1, self.k2:
+            shares = [
+                np.exp((own - np.where(total > -np.inf, total, 0)) / 2)
+                for own, total in zip(_log_diagonals(part, pair), totals, strict=True)
+            ]
+            mixed += part.normalized_formula(pair) * pair.outer_product(*shares)
+        return mixed
+
+    def log_diagonal(self, own: Pair) -> Array:
+        first, second = (_log_diagonals(part, own)[0] for part in (self.k1, self.k2))
+        return np.asarray(np.logaddexp(first, second))
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return self._inner_derivative("k1", pair, by) + self._inner_derivative("k2", pair, by)
+
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return max(self._grades(n_features), key=["positive", "conditional", "indefinite"].index)
 
     def __repr__(self) -> str:
-        return f"{operand(self.k1)} + {operand(self.k2, Sum)}"
+        return self._written("+")
 
 
 class Product(Binary):
@@ -120,6 +169,13 @@ class Product(Binary):
     def normalized_formula(self, pair: Pair) -> Expression:
         return self.k1.normalized_formula(pair) * self.k2.normalized_formula(pair)
 
+    def log_diagonal(self, own: Pair) -> Array:
+        return self.k1.log_diagonal(own) + self.k2.log_diagonal(own)
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        first, second = (self._inner_derivative(name, pair, by) for name in ("k1", "k2"))
+        return first * self.k2.formula(pair) + self.k1.formula(pair) * second
+
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         if scaling := self._as_scaling():
             return scaling[1].definiteness(n_features)
@@ -131,7 +187,7 @@ class Product(Binary):
         return (self.k2.c, self.k1) if isinstance(self.k2, Constant) else None
 
     def __repr__(self) -> str:
-        return f"{operand(self.k1, Sum)} * {operand(self.k2, Sum, Product)}"
+        return self._written("*", Sum)
 
 
 class Wrapper(Kernel):
@@ -140,6 +196,11 @@ class Wrapper(Kernel):
     kernel: Kernel
 
     domains = {"kernel": KERNEL}
+    _chains_derivatives = True
+
+    @property
+    def _stretches(self) -> bool:
+        return self.kernel._stretches
 
     @property
     def requires_vector_input(self) -> bool:
@@ -175,6 +236,15 @@ class Exponentiation(Wrapper):
     def normalized_formula(self, pair: Pair) -> Expression:
         return self.kernel.normalized_formula(pair).in_double() ** self.exponent
 
+    def log_diagonal(self, own: Pair) -> Array:
+        return (
+            self.exponent * self.kernel.log_diagonal(own) if self.exponent else np.zeros(len(own.x))
+        )
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        lower = self.kernel.formula(pair).in_double() ** max(self.exponent - 1, 0)
+        return self.exponent * lower * self._inner_derivative("kernel", pair, by)
+
     def __repr__(self) -> str:
         return self._written(f" ** {self.exponent}")
 
@@ -192,6 +262,12 @@ class Exp(Wrapper):
 
     def normalized_formula(self, pair: Pair) -> Expression:
         return exp(-0.5 * self.kernel.feature_distance_formula(pair))
+
+    def log_diagonal(self, own: Pair) -> Array:
+        return self.kernel._diagonal(own)
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return self.formula(pair) * self._inner_derivative("kernel", pair, by)
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "indefinite" if self.kernel.definiteness(n_features) == "indefinite" else "positive"
@@ -213,6 +289,16 @@ class Normalized(Wrapper):
 
     normalized_formula = formula
 
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        def relative_change(own: Pair) -> Array:
+            change = own.compile(self._inner_derivative("kernel", own, by), self)
+            return _sweeps.diagonal(change) * self.kernel._inverse_norms(own)[0] ** 2
+
+        changes = pair.outer_sum(*pair.per_sample((Identity(self), by), relative_change))
+        scaling = pair.outer_product(*self.kernel._inverse_norms(pair))
+        change = self._inner_derivative("kernel", pair, by)
+        return (change - 0.5 * changes * self.kernel.formula(pair)) * scaling
+
     def __repr__(self) -> str:
         return self._written(".normalized()")
 
@@ -230,6 +316,7 @@ class Weighted(Wrapper):
     f: Callable[[Any], Any]
 
     domains = Wrapper.domains | {"f": CALLABLE}
+    _stretches = False
 
     def formula(self, pair: Pair) -> Expression:
         return self.kernel.formula(pair) * pair.outer_product(*self._weights(pair))
@@ -238,13 +325,19 @@ class Weighted(Wrapper):
         signs = map(np.sign, self._weights(pair))
         return self.kernel.normalized_formula(pair) * pair.outer_product(*signs)
 
+    def log_diagonal(self, own: Pair) -> Array:
+        return self.kernel.log_diagonal(own) + 2 * logarithm(abs(self._weights(own)[0]))
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return self._inner_derivative("kernel", pair, by) * pair.outer_product(*self._weights(pair))
+
     def _weights(self, pair: Pair) -> tuple[Array, Array]:
         def weigh(own: Pair) -> Array:
-            values = self.f(own.with_scales_applied().x.data)
+            values = self.f(as_table(own.with_scales_applied().x.data))
             weights: Array = as_floats(values, "f(X)", ensure_2d=False, ensure_all_finite=True)
             if weights.shape not in [(len(own.x),), (len(own.x), 1)]:
                 raise ValueError(f"f must give {len(own.x)} weights, not shape {weights.shape}.")
-            return weights.ravel()
+            return weights.ravel().astype(float)
 
         return pair.per_sample((Identity(self.f), "weights"), weigh)
 

@@ -2,21 +2,35 @@
 
 import abc
 import dataclasses
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
+from scipy import sparse
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
 from mercer import _sweeps
 from mercer._core.source import Source
+from mercer._core.store import Store
+from mercer._execution import run
+from mercer._memory import require_memory
 from mercer._samples import Identity, Samples
 from mercer._types import Array, Definiteness
 from mercer.kernels._domains import Domain
-from mercer.kernels._expression import Expression
+from mercer.kernels._expression import Expression, constant
 from mercer.kernels._pair import Pair
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+
+class Variable(NamedTuple):
+    """The logarithm of a hyperparameter, or with no name, of a length that divides the input.
+
+    `feature` picks one, where each feature has its own.
+    """
+
+    name: str | None
+    feature: int | None = None
 
 
 @dataclass_transform(eq_default=False)
@@ -31,6 +45,8 @@ class Kernel(sklearn_kernels.Kernel):
     # The two shortcuts below must hold for all parameters and samples.
     stationary: ClassVar[bool] = False
     unit_diagonal: ClassVar[bool] = False
+    # Parameters that `derivative` knows. Each has a parameter <name>_bounds.
+    tunable: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -41,6 +57,10 @@ class Kernel(sklearn_kernels.Kernel):
 
     def __setattr__(self, name: str, value: Any) -> None:
         domain = self.domains.get(name)
+        if name == "theta" and (domain is None or np.ndim(value)):
+            # scikit-learn's vector of hyperparameters, and not Wave's parameter.
+            super().__setattr__(name, value)
+            return
         if domain is not None and not domain.contains(value):
             kind = type(self).__name__
             raise ValueError(f"{kind}'s {name} must be {domain.description}, not {value!r}.")
@@ -81,12 +101,14 @@ class Kernel(sklearn_kernels.Kernel):
         -------
         ndarray of shape (len(X), len(Y))
             float32 if all the input is, and else float64.
+        ndarray of shape (len(X), len(Y), len(theta))
+            Only with `eval_gradient`.
         """
         pair = self._pair(X, Y)
         single = pair.x.is_single and pair.y.is_single
         source = pair.compile(self.formula(pair), self, single)
         matrix = _sweeps.entries(source, np.float32 if single else np.float64)
-        return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
+        return (matrix, self._gradient(pair, matrix)) if eval_gradient else matrix
 
     def diag(self, X: Any) -> Array:
         """Compute k(x, x) for each x in `X`, in linear time."""
@@ -101,22 +123,30 @@ class Kernel(sklearn_kernels.Kernel):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; with `deep`, those of inner kernels too, as ``k1__gamma``."""
-        params = {name: getattr(self, name) for name in self.__match_args__}
+        params = {name: vars(self)[name] for name in self.__match_args__}
         for name, inner in list(params.items()) if deep else ():
             if isinstance(inner, sklearn_kernels.Kernel):
                 params |= {f"{name}__{key}": value for key, value in inner.get_params().items()}
         return params
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, with those of inner kernels written as ``k1__gamma``."""
+        # A new inner kernel must be in place before its own parameters are set.
+        for key in sorted(params, key=len):
+            super().set_params(**{key: params[key]})
+        return self
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
-            _same(getattr(self, name), getattr(other, name)) for name in self.__match_args__
+            _same(vars(self)[name], vars(other)[name]) for name in self.__match_args__
         )
 
     def __repr__(self) -> str:
         shown = [
-            f"{field.name}={getattr(self, field.name)!r}"
+            f"{field.name}={vars(self)[field.name]!r}"
             for field in dataclasses.fields(self)
-            if not _same(getattr(self, field.name), field.default)
+            if field.default is dataclasses.MISSING
+            or not _same(vars(self)[field.name], field.default)
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -163,6 +193,63 @@ class Kernel(sklearn_kernels.Kernel):
         """Return the kernel k(x / l, y / l), with one length scale l or one for each feature."""
         return _build("Scaled", self, length_scale)
 
+    # Hyperparameters, which scikit-learn's Gaussian processes tune.
+
+    @property
+    def hyperparameters(self) -> list[sklearn_kernels.Hyperparameter]:
+        """The parameters that have a gradient: this kernel's, then those of inner kernels."""
+        found = []
+        for name, bounds in self._tuned().items():
+            value = getattr(self, name)
+            bounds = bounds if np.all(value) else "fixed"  # 0 has no logarithm
+            found.append(sklearn_kernels.Hyperparameter(name, "numeric", bounds, np.size(value)))
+        for name, inner in self.get_params(deep=False).items():
+            if isinstance(inner, Kernel) and self._chains_derivatives:
+                found += [h._replace(name=f"{name}__{h.name}") for h in inner.hyperparameters]
+        return found
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        """Express the derivative of k(x, y) by the logarithm of one of the `tunable` parameters."""
+        raise NotImplementedError(f"{type(self).__name__} has no derivative by {by.name}.")
+
+    # Whether `derivative` passes on to inner kernels.
+    _chains_derivatives: ClassVar[bool] = False
+
+    @property
+    def _stretches(self) -> bool:
+        """Whether `derivative` also takes a variable with no name."""
+        return False
+
+    def _tuned(self) -> dict[str, Any]:
+        return {name: getattr(self, f"{name}_bounds") for name in self.tunable}
+
+    def _inner_derivative(self, inner: str, pair: Pair, by: Variable) -> Expression:
+        if by.name is not None:
+            owner, _, name = by.name.partition("__")
+            if owner != inner:
+                return constant(0)
+            by = Variable(name, by.feature)
+        kernel: Kernel = getattr(self, inner)
+        return kernel.derivative(pair, by)
+
+    def _gradient(self, pair: Pair, matrix: Array) -> Array:
+        variables = [
+            Variable(h.name, feature if h.n_elements > 1 else None)
+            for h in self.hyperparameters
+            for feature in range(0 if h.fixed else h.n_elements)
+        ]
+        require_memory(
+            len(variables) * matrix.nbytes,
+            f"The gradient by {len(variables)} hyperparameters",
+            'Use fewer samples, or set some bounds to "fixed".',
+        )
+        planes = np.empty((len(variables), *matrix.shape), matrix.dtype)
+        for variable, plane in zip(variables, planes, strict=True):
+            source = pair.compile(self.derivative(pair, variable), self, matrix.itemsize == 4)
+            run(Store(source, plane))
+        # scikit-learn reads each plane transposed, so this order suits it where both are right.
+        return planes.T if pair.symmetric else planes.transpose(1, 2, 0)
+
     # Other forms of the formula, which some kernels can write without overflow or cancellation.
 
     def formula_for_centering(self, pair: Pair) -> Expression:
@@ -173,11 +260,13 @@ class Kernel(sklearn_kernels.Kernel):
         """Express k(x, y) / sqrt(k(x, x) k(y, y))."""
         if self.unit_diagonal:
             return self.formula(pair)
-        left, right = pair.per_sample(
-            (Identity(self), "inverse norms"),
-            lambda own: _sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
+        return self.formula(pair) * pair.outer_product(*self._inverse_norms(pair))
+
+    def log_diagonal(self, own: Pair) -> Array:
+        """Compute log k(x, x) for a collection paired with itself, if the kernel is positive."""
+        return -2 * np.where(
+            (inverse := self._inverse_norms(own)[0]) > 0, logarithm(inverse), np.inf
         )
-        return self.formula(pair) * pair.outer_product(left, right)
 
     def feature_distance_formula(self, pair: Pair) -> Expression:
         """Express k(x, x) + k(y, y) - 2 k(x, y)."""
@@ -186,6 +275,12 @@ class Kernel(sklearn_kernels.Kernel):
             lambda own: _sweeps.diagonal(own.compile(self.formula_for_centering(own), self)),
         )
         return pair.outer_sum(left, right) - 2 * self.formula_for_centering(pair)
+
+    def _inverse_norms(self, pair: Pair) -> tuple[Array, Array]:
+        return pair.per_sample(
+            (Identity(self), "inverse norms"),
+            lambda own: _sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
+        )
 
     def _samples(self, data: Any, name: str) -> Samples:
         return Samples.check(data, name, self.requires_vector_input)
@@ -202,9 +297,17 @@ class Kernel(sklearn_kernels.Kernel):
         return np.ones(source.n_rows) if self.unit_diagonal else _sweeps.diagonal(source)
 
 
+def logarithm(values: Any) -> Array:
+    """It is -inf at 0, with no warning."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values))
+
+
 def _same(a: Any, b: Any) -> bool:
     if a is b:
         return True
+    if sparse.issparse(a) or sparse.issparse(b):
+        return bool(np.shape(a) == np.shape(b) and not (a != b).sum())
     if isinstance(a, np.ndarray | list | tuple) or isinstance(b, np.ndarray | list | tuple):
         return np.array_equal(a, b)
     return bool(np.all(a == b))

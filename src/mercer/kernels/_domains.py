@@ -40,6 +40,19 @@ def whole(least: int, most: int) -> Domain:
     )
 
 
+def _are_bounds(value: Any) -> bool:
+    if isinstance(value, str):
+        return value == "fixed"
+    rows = value if np.ndim(value) == 2 else [value]
+    return all(np.shape(row) == (2,) and 0 < row[0] <= row[1] for row in rows)
+
+
+DEFAULT_BOUNDS = (1e-5, 1e5)
+GAMMA_BOUNDS = (1e-10, 1e10)
+BOUNDS = Domain(
+    '"fixed" or (low, high) with 0 < low <= high',
+    lambda value: value is DEFAULT_BOUNDS or value is GAMMA_BOUNDS or _are_bounds(value),
+)
 NONE = Domain("None", lambda value: value is None)
 CALLABLE = Domain("a callable", callable)
 REAL = number("a finite number", lambda _: True)

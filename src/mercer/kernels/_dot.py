@@ -8,9 +8,9 @@ from scipy import sparse
 
 from mercer._samples import Samples
 from mercer._types import Array, Definiteness
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Kernel, logarithm
 from mercer.kernels._domains import NON_NEGATIVE, NONE, REAL
-from mercer.kernels._expression import Expression, tanh
+from mercer.kernels._expression import Expression, exp, tanh
 from mercer.kernels._pair import Pair
 
 
@@ -22,25 +22,32 @@ def cosine(pair: Pair, extra: float = 0) -> Expression:
     """The cosine of the rows, each with one more feature worth `extra`."""
 
     def unit_rows(samples: Samples) -> Any:
-        values = samples.rows.values.astype(float)
+        values = samples.rows.values
         if extra:
             stack = sparse.hstack if samples.rows.is_sparse else np.hstack
             values = stack([values, np.full((len(samples), 1), extra)])
-        # Dividing by the largest entry first keeps the squares inside float64.
-        values = _divide_rows(values, abs(values).max(axis=1))
-        return _divide_rows(values, np.sqrt((values * values).sum(axis=1)))
+        return _polar(values)[0]
 
     return pair.mapped(("unit rows", extra), unit_rows).dot()
 
 
-def _divide_rows(values: Any, divisors: Any) -> Any:
-    divisors = np.ravel(divisors.toarray() if sparse.issparse(divisors) else divisors)
-    divisors[divisors == 0] = 1
+def _polar(values: Any) -> tuple[Any, Array]:
+    """Unit rows, and the logarithms of the norms. A row of zeros stays."""
+    values = values.astype(float)
+    # Dividing by the largest entry first keeps the squares inside float64.
+    values, largest = _divide_rows(values, abs(values).max(axis=1))
+    values, rest = _divide_rows(values, np.sqrt((values * values).sum(axis=1)))
+    return values, logarithm(largest) + logarithm(rest)
+
+
+def _divide_rows(values: Any, divisors: Any) -> tuple[Any, Array]:
+    sizes = np.ravel(divisors.toarray() if sparse.issparse(divisors) else divisors)
+    divisors = np.where(sizes > 0, sizes, 1)
     if not sparse.issparse(values):
-        return values / divisors[:, None]
+        return values / divisors[:, None], sizes
     values = sparse.csr_array(values)
     values.data = values.data / np.repeat(divisors, np.diff(values.indptr))
-    return values
+    return values, sizes
 
 
 class Linear(Kernel):
@@ -66,6 +73,9 @@ class Linear(Kernel):
         if self.coef0 < 0:
             return super().normalized_formula(pair)
         return cosine(pair, math.sqrt(self.coef0))
+
+    def log_diagonal(self, own: Pair) -> Array:
+        return np.asarray(np.logaddexp(2 * _log_norms(own), logarithm(self.coef0)))
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "positive" if self.coef0 >= 0 else "conditional"
@@ -104,6 +114,11 @@ class Polynomial(Kernel):
             return super().normalized_formula(pair)
         return self._raised(cosine(pair, math.sqrt(self.coef0) / math.sqrt(gamma)))
 
+    def log_diagonal(self, own: Pair) -> Array:
+        scaled = logarithm(default_gamma(self.gamma, own)) + 2 * _log_norms(own)
+        base: Array = np.logaddexp(scaled, logarithm(self.coef0))
+        return self.degree * base if self.degree else np.zeros_like(base)
+
     def _raised(self, base: Expression) -> Expression:
         # The power multiplies the base's rounding error.
         return (base.in_double() if self.degree > 3 or self.coef0 < 0 else base) ** self.degree
@@ -130,7 +145,7 @@ class Sigmoid(Kernel):
     def formula(self, pair: Pair) -> Expression:
         gamma = default_gamma(self.gamma, pair)
         # Entries stay below 1 while the dot product's rounding grows with the rows' norms.
-        left, right = pair.per_sample("norms", _norms)
+        left, right = map(np.sqrt, pair.per_sample("squared norms", _squared_norms))
         reach = gamma * float(left.max(initial=0)) * float(right.max(initial=0))
         signed = min(pair.x.rows.least, pair.y.rows.least) < 0
         dot = _sliced_dot(pair, reach) if signed and reach > 1000 else pair.dot()
@@ -141,10 +156,14 @@ class Sigmoid(Kernel):
         return "indefinite"
 
 
-def _norms(pair: Pair) -> Array:
-    values = pair.with_scales_applied().x.rows.values
+def _squared_norms(own: Pair) -> Array:
+    values = own.with_scales_applied().x.rows.values.astype(float, copy=False)
     with np.errstate(over="ignore"):
-        return np.ravel(np.sqrt((values * values).sum(axis=1)))
+        return np.ravel((values * values).sum(axis=1))
+
+
+def _log_norms(own: Pair) -> Array:
+    return _polar(own.with_scales_applied().x.rows.values)[1]
 
 
 def _sliced_dot(pair: Pair, reach: float) -> Expression:
@@ -185,5 +204,23 @@ class Cosine(Kernel):
 
     def formula(self, pair: Pair) -> Expression:
         return cosine(pair)
+
+    normalized_formula = formula
+
+
+class Tanimoto(Kernel):
+    """k(x, y) = x.y / (x.x + y.y - x.y), and 0 for two rows of zeros. On bits it is Jaccard's."""
+
+    def formula(self, pair: Pair) -> Expression:
+        left, right = (
+            np.nan_to_num(side, neginf=0) for side in pair.per_sample("log norms", _log_norms)
+        )
+        if max(abs(left).max(initial=0), abs(right).max(initial=0)) > 300:
+            # Squares would leave float64, and only the angle and the ratio of the norms matter.
+            log_ratio, angle = pair.outer_sum(left, -right), cosine(pair)
+            return angle / (exp(log_ratio) + exp(-log_ratio) - angle)
+        squares = pair.per_sample("squared norms", _squared_norms)
+        total = pair.outer_sum(*(np.where(side > 0, side, 1) for side in squares))
+        return pair.dot() / (total - pair.dot())
 
     normalized_formula = formula

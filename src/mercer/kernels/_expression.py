@@ -134,6 +134,11 @@ def log1p(x: Expression) -> Expression:
     return apply(Op.LOG1P, x)
 
 
+def softplus(x: Expression) -> Expression:
+    """log(1 + exp(x)), without overflow."""
+    return maximum(x, 0) + log1p(decay(abs(x)))
+
+
 def sqrt(x: Expression) -> Expression:
     return apply(Op.SQRT, x)
 
@@ -155,6 +160,10 @@ def maximum(x: Expression, y: Expression | float) -> Expression:
     return apply(Op.MAXIMUM, x, y)
 
 
+def clip(x: Expression, least: float, most: float) -> Expression:
+    return minimum(maximum(x, least), most)
+
+
 def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:
     """The highest degree comes first."""
     value = constant(coefficients[0])
@@ -166,6 +175,8 @@ def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:
 def compile_program(result: Expression, itemsize: int, inputs: list[Input | None]) -> Program:
     """Order the steps, each once. Appends the inputs it meets; None is a matrix of zeros."""
     places: dict[Input | Step | None, int] = {node: -1 - k for k, node in enumerate(inputs)}
+    if inputs:  # they are finite, and a constant has a scale of 0
+        places[None] = -1
     steps: list[tuple[Any, ...]] = []
     last = result.node
     if not isinstance(last, Step) or result.scale != 1 or result.offset != 0:

@@ -1,11 +1,15 @@
 """Kernels on histograms and counts."""
 
+import math
+
+import numpy as np
+
 from mercer._core.simd import Term
 from mercer._types import Definiteness
 from mercer.kernels._base import Kernel
-from mercer.kernels._domains import NON_NEGATIVE
+from mercer.kernels._domains import NON_NEGATIVE, POSITIVE
 from mercer.kernels._expression import Expression, decay
-from mercer.kernels._pair import Pair
+from mercer.kernels._pair import Pair, map_entries
 
 
 def _chi2_distance(kernel: Kernel, pair: Pair) -> Expression:
@@ -15,6 +19,34 @@ def _chi2_distance(kernel: Kernel, pair: Pair) -> Expression:
     # x + y must neither overflow nor be subnormal. The distance is proportional to the scale.
     scale = 2.0**200 if pair.magnitude < 1 else 0.25
     return pair.scaled(scale).term_sum(Term.CHI2) / scale
+
+
+class HistogramIntersection(Kernel):
+    """k(x, y) = sum_i min(|x_i|^power, |y_i|^power).
+
+    Parameters
+    ----------
+    power : float > 0
+    """
+
+    power: float = 1
+
+    domains = {"power": POSITIVE}
+
+    def formula(self, pair: Pair) -> Expression:
+        if self.power != 1 or min(pair.x.rows.least, pair.y.rows.least) < 0:
+            pair = pair.mapped(
+                ("absolute power", self.power),
+                lambda samples: map_entries(samples, lambda x, _: np.abs(x) ** self.power),
+            )
+        return pair.term_sum(Term.MIN)
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        # A common scale cancels, so one can be chosen whose powers stay inside float64.
+        exponent = math.frexp(pair.magnitude)[1]
+        if abs(exponent) * self.power > 500:
+            pair = pair.scaled(2.0 ** min(-exponent, 1023))
+        return super().normalized_formula(pair)
 
 
 class AdditiveChi2(Kernel):

@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from mercer._samples import Identity, Samples
-from mercer._types import Definiteness
+from mercer._types import Array, Definiteness
 from mercer.kernels._algebra import Wrapper, function_name
-from mercer.kernels._domains import CALLABLE, LENGTH, Domain, each
+from mercer.kernels._base import Variable
+from mercer.kernels._domains import BOUNDS, CALLABLE, DEFAULT_BOUNDS, LENGTH, Domain, each
 from mercer.kernels._expression import Expression
 from mercer.kernels._pair import Pair
+from mercer.kernels._tables import as_table
 
 
 class InputMap(Wrapper):
@@ -28,6 +30,12 @@ class InputMap(Wrapper):
     def normalized_formula(self, pair: Pair) -> Expression:
         return self.kernel.normalized_formula(self._map(pair))
 
+    def log_diagonal(self, own: Pair) -> Array:
+        return self.kernel.log_diagonal(self._map(own))
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return self._inner_derivative("kernel", self._map(pair), by)
+
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return self.kernel.definiteness(n_features)
 
@@ -39,11 +47,20 @@ class Scaled(InputMap):
     ----------
     kernel : Kernel
     length_scale : float > 0, or one for each feature
+    length_scale_bounds : (low, high) or "fixed"
+        Where a Gaussian process may move it, if `kernel` is made of kernels that it can tune.
     """
 
     length_scale: Any
+    length_scale_bounds: Any = DEFAULT_BOUNDS
 
-    domains = Wrapper.domains | {"length_scale": each(LENGTH)}
+    domains = Wrapper.domains | {"length_scale": each(LENGTH), "length_scale_bounds": BOUNDS}
+
+    def _tuned(self) -> dict[str, Any]:
+        return {"length_scale": self.length_scale_bounds} if self._stretches else {}
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return super().derivative(pair, by._replace(name=None) if by.name == "length_scale" else by)
 
     def _map(self, pair: Pair) -> Pair:
         return pair.scaled(1 / np.asarray(self.length_scale, dtype=float))
@@ -66,10 +83,11 @@ class Composed(InputMap):
     phi: Callable[[Any], Any]
 
     domains = Wrapper.domains | {"phi": CALLABLE}
+    _stretches = False
     requires_vector_input = False
 
     def _map(self, pair: Pair) -> Pair:
-        return pair.mapped(Identity(self.phi), lambda samples: self.phi(_as_table(samples.data)))
+        return pair.mapped(Identity(self.phi), lambda samples: self.phi(as_table(samples.data)))
 
     def is_stationary(self) -> bool:
         return False
@@ -106,6 +124,7 @@ class OnColumns(InputMap):
     domains = Wrapper.domains | {
         "columns": Domain("positions, names, a mask or a slice", _is_selection)
     }
+    _stretches = False
     requires_vector_input = False
 
     def _map(self, pair: Pair) -> Pair:
@@ -113,20 +132,26 @@ class OnColumns(InputMap):
 
         def select(samples: Samples) -> Any:
             try:
-                return _safe_indexing(_as_table(samples.data, object), columns, axis=1)
-            except (IndexError, KeyError) as error:
+                return _safe_indexing(as_table(samples.data, object), self._places(samples), axis=1)
+            except IndexError as error:
                 raise ValueError(
                     f"{samples.name} lacks the columns {columns!r}: {error}"
                 ) from error
 
         key = "columns", repr(columns)
-        scales = pair.scales
-        if scales is not None:
-            named = hasattr(pair.x.root.data, "columns") and np.asarray(columns).dtype.kind == "U"
-            where = [list(pair.x.root.data.columns).index(c) for c in columns] if named else columns
-            scales = np.ascontiguousarray(scales[where])
+        scales = None if pair.scales is None else pair.scales[self._places(pair.x.root)].copy()
         selected: Pair = pair.once(key, lambda: pair.remade(key, select, scales))
         return selected
+
+    def _places(self, samples: Samples) -> Any:
+        """The selection, with positions for names."""
+        columns = self._selection()
+        if isinstance(columns, slice) or not isinstance(columns[0], str):
+            return columns
+        names = list(getattr(samples.data, "columns", ()))
+        if missing := [name for name in columns if name not in names]:
+            raise ValueError(f"{samples.name} lacks the columns {missing}.")
+        return [names.index(name) for name in columns]
 
     def _selection(self) -> Any:
         if isinstance(self.columns, slice):
@@ -141,14 +166,3 @@ class OnColumns(InputMap):
 
     def __repr__(self) -> str:
         return self._written(f".on({self.columns!r})")
-
-
-def _as_table(data: Any, other_type: type | None = None) -> Any:
-    """Lists of numbers become an array. Other lists do too, if given the type for that."""
-    if not isinstance(data, list):
-        return data
-    if all(isinstance(row, list | np.ndarray) for row in data) and len(set(map(len, data))) == 1:
-        cells = np.array(data, dtype=object)
-        if all(isinstance(cell, int | float | np.number) for cell in cells.flat):
-            return cells.astype(float)
-    return data if other_type is None else np.array(data, dtype=other_type)

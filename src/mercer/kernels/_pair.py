@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +13,20 @@ from mercer._core.simd import Term
 from mercer._core.source import Constant, Source
 from mercer._samples import Samples
 from mercer._types import Array
-from mercer.kernels._expression import Expression, Input, compile_program, sqrt
+from mercer.kernels._expression import (
+    Expression,
+    Input,
+    clip,
+    compile_program,
+    exp,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+)
 from mercer.kernels._metrics import metric
+
+T = TypeVar("T")
 
 # A factor beyond this is applied to the differences, whose squares could otherwise leave float64.
 _EXTREME = 1e100
@@ -26,6 +38,21 @@ class Coordinate(NamedTuple):
     x: Expression
     y: Expression
     difference: Expression
+
+
+def map_entries(samples: Samples, function: Callable[[Array, Any], Array]) -> Any:
+    """New rows from ``function(float64 values, index of their features)``, which keeps 0 at 0."""
+    rows, is_sparse = samples.rows.values, samples.rows.is_sparse
+    with np.errstate(over="ignore"):
+        if is_sparse:
+            values = function(rows.data.astype(float), rows.indices)
+        else:
+            values = function(samples.rows.dense(8), slice(None))
+    if not np.isfinite(values).all():
+        raise ValueError(f"A feature of {samples.name} overflows float64 once it is mapped.")
+    return (
+        sparse.csr_array((values, rows.indices, rows.indptr), rows.shape) if is_sparse else values
+    )
 
 
 class Pair:
@@ -66,10 +93,11 @@ class Pair:
             if side.rows.least < 0:
                 raise ValueError(f"Negative values in data {side.name} passed to {kernel!r}.")
 
-    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._memo:
             self._memo[key] = make()
-        return self._memo[key]
+        value: T = self._memo[key]
+        return value
 
     # Metrics
 
@@ -85,24 +113,46 @@ class Pair:
         return self.term_sum(Term.DOT)
 
     def squared_distance(self, factor: float = 1) -> Expression:
-        """factor r^2. It may be infinite."""
+        """Factor r^2. It may be infinite."""
         if factor and not 1 / _EXTREME < factor < _EXTREME:
             return self.scaled(math.sqrt(factor)).term_sum(Term.SQUARED)
         return self.term_sum(Term.SQUARED) * factor
 
     def distance(self, factor: float = 1) -> Expression:
-        """factor r. It may be infinite from 1e50 on."""
+        """Factor r. It may be infinite from 1e50 on."""
         if factor and not 1 / _EXTREME < factor < _EXTREME:
             return self.scaled(factor).distance()
         root: Expression = self.once("distance", lambda: sqrt(self.term_sum(Term.SQUARED)))
         return root * factor
 
-    def unbounded_distance(self) -> Expression:
-        """r, for formulas that do not level off: it stays right where r^2 would leave float64."""
-        if 1 / _EXTREME < self.magnitude < _EXTREME or not self.magnitude:
-            return self.distance()
-        scale = 2.0 ** min(480 - math.frexp(self.magnitude)[1], 1000)
-        return self.scaled(scale).distance() / scale
+    @property
+    def is_extreme(self) -> bool:
+        """Whether squares of the features could leave float64."""
+        return not (1 / _EXTREME < self.magnitude < _EXTREME or self.magnitude == 0)
+
+    def distance_power(self, degree: float) -> Expression:
+        """r^degree for degree > 0. It stays right where r^2 would leave float64."""
+        if self.is_extreme or degree not in (0.5, 1, 1.5, 2):
+            return exp(self.log_distance_power(degree))
+        if degree % 1 == 0:
+            return self.distance() if degree == 1 else self.squared_distance()
+        return sqrt(self.distance()) * (1 if degree < 1 else self.distance())
+
+    def log_distance_power(self, degree: float) -> Expression:
+        """log(r^degree), which is -inf at 0. It stays right where r^2 would leave float64."""
+        squared = self.squared_distance()
+        if not self.is_extreme and degree >= 0.125:
+            return log(squared) * (degree / 2)
+        if self.scales is not None and (largest := float(self.scales.max())) != 1:
+            relative = Pair(self.x, self.y, self.scales / largest)  # leaves room for the shifts
+            return relative.log_distance_power(degree) + degree * math.log(largest)
+        # Three scalings each give the part of log(r^2) in their range, split at 2^-900 and 2^900.
+        magnified, shrunk = self.scaled(2.0**600), self.scaled(2.0**-600)
+        if self.magnitude > 8e307:  # even a difference could overflow
+            shrunk = shrunk.with_scales_applied()
+        near = log(minimum(magnified.squared_distance(), 2.0**300))
+        far = log(maximum(shrunk.squared_distance(), 2.0**-300))
+        return (near + far + log(clip(squared, 2.0**-900, 2.0**900))) * (degree / 2)
 
     def l1_distance(self, factor: float = 1) -> Expression:
         return self.term_sum(Term.L1) * factor
@@ -116,24 +166,33 @@ class Pair:
     def _over_coordinates(
         self, term: Callable[[Coordinate], Expression], product: bool
     ) -> Expression:
+        def scaled_term(x: Expression, y: Expression, scale: Expression) -> Expression:
+            factor = 1 if self.scales is None else scale
+            return term(Coordinate(x * factor, y * factor, (x - y) * factor))
+
+        scales = np.ones(self.n_features) if self.scales is None else self.scales
+        return self.over_features(scaled_term, scales, product)
+
+    def over_features(
+        self,
+        term: Callable[[Expression, Expression, Expression], Expression],
+        parameters: Array,
+        product: bool,
+    ) -> Expression:
+        """The sum or product of ``term(x_k, y_k, parameters[k])``. It ignores `scales`."""
+
         def unused(_: int) -> Source:
             raise AssertionError("The engine supplies the coordinates.")
 
+        _ = self.n_features
         inputs: list[Input | None] = [Input(unused, True) for _ in range(3)]
-        x, y, scale = map(Expression, inputs)
-        coordinate = Coordinate(x, y, x - y)
-        if self.scales is not None:
-            coordinate = Coordinate(*(value * scale for value in coordinate))
-        value = term(coordinate)
-        # A constant term, as at gamma = 0, still needs a register to stand in.
-        program = compile_program(
-            Expression(value.node or x.node, value.scale, value.offset), 8, inputs
-        )
-        scales = np.ones(self.n_features) if self.scales is None else self.scales
+        program = compile_program(term(*map(Expression, inputs)), 8, inputs)
         left, right = (
             s.rows.csr if s.rows.is_sparse else s.rows.dense(8) for s in (self.x, self.y)
         )
-        return self.source(lambda _: Coordinatewise(program, left, right, scales[None], product))
+        return self.source(
+            lambda _: Coordinatewise(program, left, right, parameters[None], product)
+        )
 
     def outer_product(self, left: Array, right: Array) -> Expression:
         """left[i] right[j]."""
@@ -156,15 +215,29 @@ class Pair:
     # Input maps
 
     def scaled(self, scales: Array | float) -> "Pair":
-        if np.size(scales) not in (1, self.n_features):
-            raise ValueError(
-                f"There are {np.size(scales)} length scales for {self.n_features} features."
-            )
-        combined = np.full(self.n_features, scales, dtype=float)
+        # A frame may have columns that are not numbers, and that the kernel never reads.
+        shape = getattr(self.x.root.data, "shape", None) or np.shape(
+            np.array(self.x.root.data, object)
+        )
+        count = shape[1] if len(shape) == 2 else self.n_features
+        if np.size(scales) not in (1, count):
+            raise ValueError(f"There are {np.size(scales)} length scales for {count} features.")
+        combined = np.full(count, scales, dtype=float)
         if self.scales is not None:
             combined *= self.scales
         pair: Pair = self.once(combined.tobytes(), lambda: Pair(self.x, self.y, combined))
         return pair
+
+    def over_length(self, length_scale: Any) -> tuple["Pair", float]:
+        """A pair, and a factor for its distances, that together divide by the length scales."""
+        if isinstance(length_scale, float | int):
+            return self, 1 / length_scale
+        return self.scaled(1 / np.asarray(length_scale, dtype=float)), 1
+
+    def feature(self, index: int) -> "Pair":
+        """The pairs of one feature."""
+        scales = None if self.scales is None else self.scales[[index]]
+        return self.remade(("feature", index), lambda s: s.rows.values[:, [index]], scales)
 
     def mapped(self, key: Hashable, function: Callable[[Samples], Any]) -> "Pair":
         """The pairs of new samples, which `function` makes once from each whole collection."""
@@ -191,12 +264,7 @@ class Pair:
             return self
 
         def scale(samples: Samples) -> Any:
-            rows = samples.rows
-            return (
-                sparse.csr_array(rows.values.multiply(scales))
-                if rows.is_sparse
-                else rows.values * scales
-            )
+            return map_entries(samples, lambda values, features: values * scales[features])
 
         pair: Pair = self.once("applied", lambda: self.remade(("scaled", scales.tobytes()), scale))
         return pair

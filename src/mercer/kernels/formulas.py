@@ -1,0 +1,62 @@
+"""What the author of a kernel needs: the pair's metrics, functions of them, and domains."""
+
+from mercer.kernels._base import Variable
+from mercer.kernels._domains import (
+    BOUNDS,
+    LENGTH,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    REAL,
+    Domain,
+    each,
+    number,
+    whole,
+)
+from mercer.kernels._expression import (
+    Expression,
+    clip,
+    constant,
+    decay,
+    exp,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    polynomial,
+    sinpi,
+    softplus,
+    sqrt,
+    tanh,
+)
+from mercer.kernels._pair import Coordinate, Pair
+
+__all__ = [
+    "BOUNDS",
+    "LENGTH",
+    "NONE",
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "REAL",
+    "Coordinate",
+    "Domain",
+    "Expression",
+    "Pair",
+    "Variable",
+    "clip",
+    "constant",
+    "decay",
+    "each",
+    "exp",
+    "log",
+    "log1p",
+    "maximum",
+    "minimum",
+    "number",
+    "polynomial",
+    "sinpi",
+    "softplus",
+    "sqrt",
+    "tanh",
+    "whole",
+]
