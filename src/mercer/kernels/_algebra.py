@@ -292,7 +292,7 @@ class Normalized(Wrapper):
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         def relative_change(own: Pair) -> Array:
             change = own.compile(self._inner_derivative("kernel", own, by), self)
-            return _sweeps.diagonal(change) * self.kernel._inverse_norms(own)[0] ** 2
+            return np.asarray(_sweeps.diagonal(change) * self.kernel._inverse_norms(own)[0] ** 2)
 
         changes = pair.outer_sum(*pair.per_sample((Identity(self), by), relative_change))
         scaling = pair.outer_product(*self.kernel._inverse_norms(pair))
@@ -326,7 +326,7 @@ class Weighted(Wrapper):
         return self.kernel.normalized_formula(pair) * pair.outer_product(*signs)
 
     def log_diagonal(self, own: Pair) -> Array:
-        return self.kernel.log_diagonal(own) + 2 * logarithm(abs(self._weights(own)[0]))
+        return np.asarray(self.kernel.log_diagonal(own) + 2 * logarithm(abs(self._weights(own)[0])))
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         return self._inner_derivative("kernel", pair, by) * pair.outer_product(*self._weights(pair))
