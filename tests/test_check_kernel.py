@@ -1,5 +1,6 @@
 """The conformance check must catch each kind of faulty kernel."""
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -69,3 +70,29 @@ def test_faults_are_caught(kernel, fault, rng):
 @pytest.mark.parametrize("kernel", [Tent(2), "rbf", np.dot])
 def test_valid_kernels_pass(kernel, rng):
     assert check_kernel(kernel, rng.normal(size=(30, 1)).tolist()) is None
+
+
+WORDS = ["statistics", "computation", "", "cat", "cart", "gatta"]
+TREES = ["(VP (V brought) (NP (D a) (N cat)))", "(NP (D a) (N dog))", "(S (N cat) (N cat))"]
+GRAPHS = [nx.cycle_graph(3), nx.path_graph(3), nx.star_graph(4), nx.path_graph(5)]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "samples"),
+    [
+        (kernels.Spectrum(2), WORDS),
+        (kernels.AllSubsequences(), np.array(WORDS)),
+        (kernels.GapWeighted(2), [list(word) for word in WORDS]),
+        (kernels.AllSubtrees(0.5), TREES),
+        (kernels.CoRootedSubtrees(), TREES),
+        (kernels.RandomWalk(0.05), GRAPHS),
+        (kernels.WeisfeilerLehman(2), GRAPHS),
+        (kernels.Diffusion(nx.cycle_graph(6), 0.3), [0, 2, 3, 5]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_structured_kernels_pass_alone_and_combined(kernel, samples):
+    check_kernel(kernel, samples)
+    combined = (2 * kernel.normalized().exp() + kernel**2).normalized()
+    check_kernel(combined, samples)
+    assert combined.n_dims == 1

@@ -292,10 +292,10 @@ class Normalized(Wrapper):
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         def relative_change(own: Pair) -> Array:
             change = own.compile(self._inner_derivative("kernel", own, by), self)
-            return np.asarray(_sweeps.diagonal(change) * self.kernel._inverse_norms(own)[0] ** 2)
+            return np.asarray(_sweeps.diagonal(change) * self.kernel._normalizers(own)[0] ** 2)
 
         changes = pair.outer_sum(*pair.per_sample((Identity(self), by), relative_change))
-        scaling = pair.outer_product(*self.kernel._inverse_norms(pair))
+        scaling = pair.outer_product(*self.kernel._normalizers(pair))
         change = self._inner_derivative("kernel", pair, by)
         return (change - 0.5 * changes * self.kernel.formula(pair)) * scaling
 

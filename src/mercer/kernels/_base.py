@@ -260,13 +260,11 @@ class Kernel(sklearn_kernels.Kernel):
         """Express k(x, y) / sqrt(k(x, x) k(y, y))."""
         if self.unit_diagonal:
             return self.formula(pair)
-        return self.formula(pair) * pair.outer_product(*self._inverse_norms(pair))
+        return self.formula(pair) * pair.outer_product(*self._normalizers(pair))
 
     def log_diagonal(self, own: Pair) -> Array:
         """Compute log k(x, x) for a collection paired with itself, if the kernel is positive."""
-        return -2 * np.where(
-            (inverse := self._inverse_norms(own)[0]) > 0, logarithm(inverse), np.inf
-        )
+        return -2 * np.where((inverse := self._normalizers(own)[0]) > 0, logarithm(inverse), np.inf)
 
     def feature_distance_formula(self, pair: Pair) -> Expression:
         """Express k(x, x) + k(y, y) - 2 k(x, y)."""
@@ -276,7 +274,7 @@ class Kernel(sklearn_kernels.Kernel):
         )
         return pair.outer_sum(left, right) - 2 * self.formula_for_centering(pair)
 
-    def _inverse_norms(self, pair: Pair) -> tuple[Array, Array]:
+    def _normalizers(self, pair: Pair) -> tuple[Array, Array]:
         return pair.per_sample(
             (Identity(self), "inverse norms"),
             lambda own: _sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
