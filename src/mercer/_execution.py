@@ -1,5 +1,6 @@
 """Runs the engine's jobs with the configured threads, a quiet BLAS and a progress bar."""
 
+import collections
 import contextlib
 import contextvars
 import functools
@@ -12,7 +13,7 @@ import threadpoolctl
 from tqdm.auto import tqdm
 
 from mercer._config import get_config, thread_count
-from mercer._core.driver import Job
+from mercer._core.driver import Each, Job
 
 JobT = TypeVar("JobT", bound=Job)
 Report = Callable[[float], None]
@@ -27,7 +28,7 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = 0
+        self._users: collections.Counter[int] = collections.Counter()  # depth by thread
         self._counts: list[int] = []
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_users)
@@ -41,25 +42,24 @@ class _SerialBlas:
             if not self._users:
                 self._counts = [library.get_num_threads() for library in self.libraries]
                 self._set([1] * len(self._counts))
-            self._users += 1
+            self._users[threading.get_ident()] += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._users = max(self._users - 1, 0)
+            self._users -= collections.Counter([threading.get_ident()])
             if not self._users:
                 self._set(self._counts)
 
     @contextlib.contextmanager
     def lifted(self) -> Iterator[None]:
         """Give BLAS our threads for one long LAPACK call, unless another caller is at work."""
-        with self._lock:
-            if self._users == 1:
+        with self, self._lock:
+            if len(self._users) == 1:
                 self._set([min(count, thread_count()) for count in self._counts])
             try:
                 yield
             finally:
-                if self._users:
-                    self._set([1] * len(self._counts))
+                self._set([1] * len(self._counts))
 
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(self.libraries, counts, strict=False):
@@ -68,21 +68,27 @@ class _SerialBlas:
     def _forget_users(self) -> None:
         self._lock = threading.Lock()
         if self._users:
-            self._users = 0
+            self._users.clear()
             self._set(self._counts)
 
 
 serial_blas = _SerialBlas()
 
 
-def run(job: JobT, label: str = "Kernel") -> JobT:
+def run(job: JobT, label: str = "Kernel", report: Report | None = None) -> JobT:
+    """`report` takes the progress, if this job is most of some larger work."""
     if job.seconds < _BRIEF_SECONDS and not job.uses_blas:
         job.run()
         return job
-    with serial_blas if job.uses_blas else contextlib.nullcontext():
-        with progress(label, job.seconds) as report:
-            job.run(thread_count(), report)
+    blas = serial_blas if job.uses_blas else contextlib.nullcontext()
+    with blas, progress(label, job.seconds) as own_report:
+        job.run(thread_count(), report or own_report)
     return job
+
+
+def for_each(function: Callable[[int], object], count: int, seconds: float) -> None:
+    """Call ``function(i)`` on the driver's threads. It should spend its time in NumPy."""
+    run(Each(function, count, seconds))
 
 
 @contextlib.contextmanager

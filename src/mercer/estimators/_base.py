@@ -1,19 +1,25 @@
 """What all estimators share: their kernel parameters, and the way from X to a kernel matrix."""
 
+import contextlib
 import copy
 import weakref
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar
 
+import narwhals
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from mercer import _sweeps
 from mercer._matrix import KernelMatrix
 from mercer._samples import Samples
-from mercer._types import Array
+from mercer._types import Array, Indices
 from mercer.kernels import Kernel, Precomputed
 from mercer.kernels._names import NAMED, as_kernel, median_gamma
 
@@ -55,14 +61,27 @@ class KernelEstimator(BaseEstimator):
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
-    def _training_matrix(self, X: Any) -> KernelMatrix:
+    def _set_arguments(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    @contextlib.contextmanager
+    def _fitting(self, X: Any, copy_samples: bool = True) -> Iterator[KernelMatrix]:
+        """Yield `_training_matrix`. A fit that fails or is interrupted leaves the old model whole."""
+        before = vars(self).copy()
+        try:
+            yield self._training_matrix(X, copy_samples)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _training_matrix(self, X: Any, copy_samples: bool = True) -> KernelMatrix:
         """Check the parameters and X, set `kernel_`, and return k(X, X) on a copy of X."""
         self._validate_params()
         _prepared.pop(self, None)
         is_median = isinstance(self.gamma, str)
         kernel = self._make_kernel(None if is_median else self.gamma)
         samples = self._checked_samples(kernel, X, reset=True)
-        if not self._is_precomputed:
+        if copy_samples and not self._is_precomputed:
             samples = samples.copy()
         if is_median and not self._is_precomputed:
             if not isinstance(self.kernel, str):
@@ -126,14 +145,67 @@ def as_output(values: Array, matrix: KernelMatrix) -> Array:
     return _sweeps.narrowed(values, np.float32 if matrix.x.is_single else np.float64)
 
 
+def checked_targets(y: Any, count: int) -> Array:
+    _require_y(y)
+    targets: Array = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    _require_length(targets, count)
+    return targets
+
+
+def checked_labels(y: Any, count: int) -> Array:
+    _require_y(y)
+    labels: Array = column_or_1d(
+        check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True
+    )
+    _require_length(labels, count)
+    check_classification_targets(labels)
+    return labels
+
+
+def _require_y(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def _require_length(y: Array, count: int) -> None:
+    if len(y) != count:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}.")
+
+
+def one_against_rest(codes: Indices, n_classes: int) -> Array:
+    """Columns of +1 and -1: one for each class, or only for the second of two."""
+    if n_classes < 2:
+        raise ValueError("A classifier needs at least 2 classes, but y has only 1 class.")
+    return np.where(codes[:, None] == np.arange(n_classes == 2, n_classes), 1.0, -1.0)
+
+
+def best_class(scores: Array, classes: Array) -> Array:
+    best: Array = classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+    return best
+
+
+def joined(first: Any, second: Any) -> Any:
+    """Two collections of samples as one."""
+    if sparse.issparse(first) or sparse.issparse(second):
+        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
+    if hasattr(first, "columns"):
+        frames = [narwhals.from_native(frame) for frame in (first, second)]
+        return narwhals.concat(frames).to_native()
+    if isinstance(first, np.ndarray) and first.ndim == 2:
+        return np.concatenate([first, second])
+    return [*first, *second]
+
+
 def checked_weights(sample_weight: Any, count: int) -> Array:
+    if sample_weight is None:
+        return np.ones(count)
     weights: Array = _check_sample_weight(sample_weight, np.empty((count, 0)), dtype=np.float64)
     if (weights < 0).any():
         where = int(weights.argmin())
         raise ValueError(f"sample_weight[{where}] is {weights[where]}, but none may be negative.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero.")
-    return weights
+    return weights.copy()
 
 
 def _check_precomputed(samples: Samples) -> None:

@@ -1,0 +1,144 @@
+"""Explicit features that approximate a kernel."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from mercer._execution import serial_blas
+from mercer._matrix import KernelMatrix
+from mercer._memory import require_memory
+from mercer._sweeps import allocate
+from mercer._types import Array, Indices
+from mercer.estimators._base import KernelEstimator, as_output
+from mercer.solvers.dense import eigenpairs, matmul
+from mercer.solvers.low_rank import PivotedCholesky
+
+_LEAST_EIGENVALUE = 1e-12
+_BAND_ROWS = 4608
+
+
+class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+    """The features k(x, Z) k(Z, Z)^-1/2 on landmarks Z, whose dot products approximate k.
+
+    Parameters
+    ----------
+    kernel, gamma, coef0, degree, kernel_params
+        As for `KernelRidge`.
+    n_components : int
+        The number of landmarks.
+    random_state : int, RandomState or None
+    n_jobs : int or None
+        Accepted for scikit-learn's sake. Threads are set by `config_context`.
+    landmarks : "uniform", "pivoted", or samples
+        Draw training samples uniformly, as scikit-learn does; or by randomly pivoted Cholesky,
+        which is more accurate for as many, and stops early once K is reproduced; or use these.
+
+    Attributes
+    ----------
+    components_ : samples
+        The landmarks.
+    component_indices_ : ndarray of shape (n_components,), or None if the landmarks were given
+    normalization_ : ndarray of shape (n_components, n_components)
+    kernel_ : Kernel
+    """
+
+    n_components: int
+    random_state: Any
+    landmarks: Any
+
+    _parameter_constraints = KernelEstimator._parameter_constraints | {
+        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+        "landmarks": [StrOptions({"uniform", "pivoted"}), "array-like", "sparse matrix"],
+    }
+
+    def __init__(
+        self,
+        kernel: Any = "rbf",
+        *,
+        gamma: float | str | None = None,
+        coef0: float | None = None,
+        degree: float | None = None,
+        kernel_params: dict[str, Any] | None = None,
+        n_components: int = 100,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        landmarks: Any = "uniform",
+    ) -> None:
+        self._set_arguments(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the landmarks from `X`: samples, or their kernel matrix if precomputed."""
+        with self._fitting(X, copy_samples=False) as matrix, serial_blas:
+            if isinstance(self.landmarks, str):
+                self.component_indices_: Indices | None = self._choose(matrix)
+                landmarks = matrix.y.take(self.component_indices_)
+            elif self._is_precomputed:
+                raise ValueError("A precomputed kernel cannot be given landmarks.")
+            else:
+                self.component_indices_ = None
+                landmarks = self._checked_samples(self.kernel_, self.landmarks, reset=False)
+            values, vectors = eigenpairs(KernelMatrix(self.kernel_, landmarks, landmarks).toarray())
+            signs = np.where(values < -_LEAST_EIGENVALUE * max(values[0], 1), -1, 1)
+            scales = signs / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))
+            self.normalization_ = matmul(vectors * scales, vectors.T)
+            self._keep("components_", landmarks.copy())
+        return self
+
+    def _choose(self, matrix: KernelMatrix) -> Indices:
+        size, random = matrix.shape[0], check_random_state(self.random_state)
+        if self.n_components > size:
+            warnings.warn(f"n_components > n_samples, so all {size} are landmarks.", stacklevel=3)
+        if self.landmarks == "uniform":
+            return np.asarray(random.permutation(size)[: self.n_components])
+        require_memory(
+            10.0 * size * min(self.n_components, size),
+            "Choosing pivoted landmarks",
+            'landmarks="uniform" needs far less.',
+        )
+        low_rank = PivotedCholesky(matrix, self.n_components, random)
+        while low_rank.grow(min(256, 32 + low_rank.rank)):
+            pass
+        return low_rank.pivots if low_rank.rank else np.arange(1)
+
+    def transform(self, X: Any) -> Array:
+        """Return the features of `X`."""
+        matrix = self._query_matrix(X, "components_", getattr(self, "component_indices_", None))
+        count = matrix.shape[0]
+        features = allocate(matrix.shape, np.float32 if matrix.x.is_single else np.float64)
+        with serial_blas:
+            for start in range(0, count, _BAND_ROWS):
+                rows = np.arange(start, min(start + _BAND_ROWS, count))
+                band = matmul(matrix.block(rows, None).toarray(), self.normalization_.T)
+                features[start : start + _BAND_ROWS] = as_output(band, matrix)
+        return features
+
+    def _make_kernel(self, gamma: float | None) -> Any:
+        # scikit-learn's Nystroem, unlike its other estimators, gives kernel_params to names too.
+        kernel = super()._make_kernel(gamma)
+        if isinstance(self.kernel, str) and self.kernel_params:
+            explicit = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
+            known = kernel.get_params()
+            kernel.set_params(
+                **{
+                    k: v
+                    for k, v in self.kernel_params.items()
+                    if k in known and explicit[k] is None
+                }
+            )
+        return kernel
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.normalization_)

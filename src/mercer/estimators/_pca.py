@@ -1,0 +1,202 @@
+"""Kernel principal component analysis."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from mercer._matrix import KernelMatrix
+from mercer._samples import Samples
+from mercer._types import Array
+from mercer.estimators._base import KernelEstimator, as_output
+from mercer.solvers import ridge
+from mercer.solvers.eigen import principal_components
+
+_DEFAULT_TOLERANCE = 1e-9
+_SINGLE_ROUNDING = 2e-7
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+    """Principal components in feature space: the eigenpairs (lambda, v) of the centred K.
+
+    A sample x projects to sum_i v_i k~(x, x_i) / sqrt(lambda), where k~ is centred with the
+    training means. Each v has its largest entry positive. A component whose eigenvalue is zero, or
+    negative as with an indefinite kernel, has eigenvalue 0 and projects everything to 0.
+
+    Parameters
+    ----------
+    n_components : int, float in (0, 1), or None
+        How many to keep; or the share of the variance to keep; or all with a positive eigenvalue.
+    kernel, gamma, degree, coef0, kernel_params
+        As for `KernelRidge`.
+    alpha : float
+        The ridge penalty of the inverse transform.
+    fit_inverse_transform : bool
+        Learn the way back by kernel ridge regression, with an intercept.
+    eigen_solver : {"auto", "dense", "krylov", "arpack", "randomized"}
+        All but "dense" mean block Lanczos, which need not store K, unless most components are
+        wanted.
+    tol : float
+        The residual allowed, relative to each eigenvalue. 0 means 1e-9.
+    max_iter : int, optional
+        Raise an error after this many products with K.
+    iterated_power, random_state, copy_X, n_jobs
+        Accepted for scikit-learn's sake. Results are exact and never random, `X` is always copied,
+        and threads are set by `config_context`.
+    remove_zero_eig : bool
+        Drop the components of eigenvalue 0.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_components,)
+    eigenvectors_ : ndarray of shape (n_samples, n_components)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        The eigenvalues over the trace of the centred K.
+    X_fit_ : samples
+    kernel_ : Kernel
+    gamma_ : float or None
+    dual_coef_ : ndarray of shape (n_samples, n_features), with `fit_inverse_transform`
+    X_transformed_fit_ : ndarray of shape (n_samples, n_components), with `fit_inverse_transform`
+    """
+
+    n_components: float | None
+    alpha: float
+    fit_inverse_transform: bool
+    eigen_solver: str
+    tol: float
+    max_iter: int | None
+    remove_zero_eig: bool
+
+    _parameter_constraints = KernelEstimator._parameter_constraints | {
+        "n_components": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            None,
+        ],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "fit_inverse_transform": ["boolean"],
+        "eigen_solver": [StrOptions({"auto", "dense", "krylov", "arpack", "randomized"})],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "max_iter": [Interval(Integral, 1, None, closed="left"), None],
+        "iterated_power": [Interval(Integral, 0, None, closed="left"), StrOptions({"auto"})],
+        "remove_zero_eig": ["boolean"],
+        "random_state": ["random_state"],
+        "copy_X": ["boolean"],
+        "n_jobs": [None, Integral],
+    }
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float = 0,
+        max_iter: int | None = None,
+        iterated_power: int | str = "auto",
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._set_arguments(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components of `X`: samples, or their kernel matrix if precomputed."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit, and return the training samples' projections v sqrt(lambda)."""
+        return self._fit(X)
+
+    def _fit(self, X: Any) -> Array:
+        with self._fitting(X) as matrix:
+            if self.fit_inverse_transform:
+                self._check_invertible(matrix)
+            spectrum = principal_components(
+                matrix,
+                self.n_components,
+                self.eigen_solver == "dense",
+                self.tol or _DEFAULT_TOLERANCE,
+                self.max_iter,
+            )
+            values, vectors = spectrum.values, spectrum.vectors
+            if self._is_precomputed and matrix.x.is_single:
+                values[values < _SINGLE_ROUNDING * values[0]] = 0
+            if self.remove_zero_eig or self.n_components is None:
+                values, vectors = values[values > 0], vectors[:, values > 0]
+            self.eigenvalues_, self.eigenvectors_, self._means = values, vectors, spectrum.means
+            self.explained_variance_ratio_ = values / (spectrum.trace if spectrum.trace > 0 else 1)
+            self._settle_gamma()
+            self._keep("X_fit_", matrix.y)
+            projections = vectors * np.sqrt(values)
+            if self.fit_inverse_transform:
+                self._fit_inverse(projections, matrix.y.rows.values)
+            return as_output(projections, matrix)
+
+    def _settle_gamma(self) -> None:
+        """The inverse transform keeps the gamma of the original features."""
+        self.gamma_ = (
+            getattr(self.kernel_, "gamma", None) if self.gamma in (None, "median") else self.gamma
+        )
+        if self.gamma_ is None and isinstance(self.kernel, str):
+            self.gamma_ = 1 / self.n_features_in_
+            self.kernel_ = self._make_kernel(self.gamma_)
+
+    def _check_invertible(self, matrix: KernelMatrix) -> None:
+        if self._is_precomputed:
+            raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
+        if not self.kernel_.requires_vector_input:
+            raise ValueError(
+                f"fit_inverse_transform needs a kernel on plain vectors, not {self.kernel_!r}."
+            )
+        if matrix.x.rows.is_sparse:
+            raise NotImplementedError("fit_inverse_transform needs dense X.")
+
+    def _fit_inverse(self, projections: Array, X: Array) -> None:
+        samples = Samples.check(projections.copy(), "the projections", as_vectors=True)
+        matrix = KernelMatrix(self.kernel_, samples, samples)
+        fit = ridge.fit_ridge(matrix, X, self.alpha, intercept=True)
+        self.dual_coef_, self._inverse_offset = fit.coef, fit.offset
+        self._keep("X_transformed_fit_", samples)
+
+    def transform(self, X: Any) -> Array:
+        """Project `X`, without storing its kernel with the training samples."""
+        matrix = self._query_matrix(X)
+        roots = np.sqrt(self.eigenvalues_)
+        scales = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
+        # With v orthogonal to the ones, centering leaves only a constant for each component.
+        ones = np.ones(len(self._means))
+        products = matrix.uncentered() @ np.column_stack([ones, self.eigenvectors_])
+        own_means = products[:, :1] / len(ones) - self._means.mean()
+        centered = products[:, 1:] - self._means @ self.eigenvectors_
+        return as_output((centered - own_means * (ones @ self.eigenvectors_)) * scales, matrix)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Map projections back to the original features. It needs `fit_inverse_transform`."""
+        check_is_fitted(self)
+        if not self.fit_inverse_transform or not hasattr(self, "dual_coef_"):
+            raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
+        projections = Samples.check(X, "X", as_vectors=True)
+        matrix = KernelMatrix(self.kernel_, projections, self._kept("X_transformed_fit_"))
+        return as_output(ridge.predict(matrix, self.dual_coef_, self._inverse_offset), matrix)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.eigenvalues_)

@@ -1,0 +1,277 @@
+"""Kernel ridge regression and classification."""
+
+import weakref
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array, check_random_state, compute_sample_weight
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from mercer._matrix import KernelMatrix
+from mercer._types import Array
+from mercer.estimators._base import (
+    KernelEstimator,
+    as_output,
+    best_class,
+    checked_labels,
+    checked_targets,
+    checked_weights,
+    one_against_rest,
+)
+from mercer.solvers import ridge
+from mercer.solvers.nystroem import fit_nystroem
+
+_posteriors: "weakref.WeakKeyDictionary[Any, tuple[float, ridge.Posterior]]" = (
+    weakref.WeakKeyDictionary()
+)
+
+
+class RidgeModel(KernelEstimator):
+    """f(x) = sum_i a_i k(x, x_i) + b, fitted by least squares with a penalty."""
+
+    fit_intercept: bool
+    X_fit_: Any
+
+    _parameter_constraints = KernelEstimator._parameter_constraints | {"fit_intercept": ["boolean"]}
+
+    def _fit_exactly(
+        self, matrix: KernelMatrix, y: Array, alphas: Array, weights: Array, solver: str
+    ) -> None:
+        targets = y.reshape(len(y), -1)
+        self._store(
+            ridge.fit_ridge(matrix, targets, alphas, weights, self.fit_intercept, solver), y
+        )
+        self._keep("X_fit_", matrix.y)
+        self._alphas, self._weights, self._centres = alphas, weights, None
+
+    def _store(self, fit: ridge.RidgeFit, y: Array) -> None:
+        _posteriors.pop(self, None)
+        self.dual_coef_ = fit.coef.reshape(-1, *y.shape[1:])
+        self.intercept_ = fit.intercept.reshape(y.shape[1:])[()]
+        self._offset = None if fit.offset is None else fit.offset.reshape(y.shape[1:])
+        self.solver_, self.n_iter_, self.residual_ = fit.solver, fit.n_iter, fit.residual
+
+    def _evaluate(self, X: Any) -> tuple[Array, KernelMatrix]:
+        matrix = self._query_matrix(X, index=getattr(self, "_centres", None))
+        values = ridge.predict(matrix, self.dual_coef_, self._offset)
+        return as_output(
+            values + self.intercept_ if self._offset is None else values, matrix
+        ), matrix
+
+
+class RidgeRegressor(MultiOutputMixin, RegressorMixin, RidgeModel):
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict, without storing the kernel between `X` and the training samples.
+
+        Parameters
+        ----------
+        X : samples, or kernel values of shape (n_queries, n_train) if precomputed
+        return_std : bool
+            Also return sqrt(k(x, x) - k_x' (K + alpha I)^-1 k_x): the standard deviation of f(x)
+            under the Gaussian process with this kernel and noise variance alpha. An intercept adds
+            its own uncertainty. The first such call factors K, and later ones reuse the factor.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,) or (n_queries, n_targets)
+        std : ndarray of the same shape, if `return_std`
+        """
+        values, matrix = self._evaluate(X)
+        if not return_std:
+            return values
+        if self._is_precomputed or self.solver_ == "nystroem":
+            raise ValueError("return_std needs an exact fit, and a kernel that is not precomputed.")
+        variances = np.empty((len(values), len(self._alphas)))
+        for alpha in np.unique(self._alphas):
+            variances[:, self._alphas == alpha] = self._posterior(alpha).variance(matrix)[:, None]
+        return values, as_output(np.sqrt(variances).reshape(values.shape), matrix)
+
+    def _posterior(self, alpha: float) -> ridge.Posterior:
+        if self not in _posteriors or _posteriors[self][0] != alpha:
+            samples = self._kept("X_fit_")
+            matrix = KernelMatrix(self.kernel_, samples, samples)
+            posterior = ridge.Posterior(matrix, alpha, self._weights, self._offset is not None)
+            _posteriors[self] = alpha, posterior
+        return _posteriors[self][1]
+
+
+class FixedAlphaRidge(RidgeModel):
+    alpha: Any
+    solver: str
+    n_components: int
+    random_state: Any
+
+    _parameter_constraints = RidgeModel._parameter_constraints | {
+        "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
+        "solver": [StrOptions({"auto", "cholesky", "cg", "nystroem"})],
+        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "random_state": ["random_state"],
+    }
+
+    def _fit(self, matrix: KernelMatrix, y: Array, weights: Array) -> None:
+        targets = y.reshape(len(y), -1)
+        alphas = check_array(np.ravel(self.alpha), ensure_2d=False, dtype=float, input_name="alpha")
+        if len(alphas) not in (1, targets.shape[1]) or (alphas < 0).any():
+            raise ValueError(f"alpha must be one number >= 0, or {targets.shape[1]}: one a target.")
+        alphas = np.resize(alphas, targets.shape[1])
+        if self.solver != "nystroem":
+            self._fit_exactly(matrix, y, alphas, weights, self.solver)
+            return
+        order = check_random_state(self.random_state).permutation(len(y))
+        order = order[weights[order] > 0]
+        n_centres = min(self.n_components, len(order))
+        self._centres, fit = fit_nystroem(
+            matrix, order, n_centres, targets, alphas, weights, self.fit_intercept
+        )
+        self._store(fit, y)
+        self._keep("X_fit_", matrix.y.take(self._centres))
+
+
+class KernelRidge(RidgeRegressor, FixedAlphaRidge):
+    """Kernel ridge regression: f(x) = sum_i a_i k(x, x_i), with a = (K + alpha I)^-1 y.
+
+    A singular system gets its least-squares solution. All arithmetic is float64.
+
+    Parameters
+    ----------
+    alpha : float >= 0, or one for each target
+    kernel : Kernel, str or callable
+        A kernel object, one of scikit-learn's names, "precomputed", or a function of two rows.
+    gamma : float, "median" or None
+        For a named kernel. "median" is 1 / the median of the distance that gamma multiplies.
+    degree, coef0 : float
+        For a named kernel.
+    kernel_params : dict, optional
+        For a function of two rows.
+    fit_intercept : bool
+        Add an unpenalised constant b to f.
+    solver : {"auto", "cholesky", "cg", "nystroem"}
+        The first three are exact, and "auto" picks the cheapest way within `max_memory`.
+        "nystroem" restricts f to `n_components` random centres.
+    n_components : int
+        For "nystroem".
+    random_state : int, RandomState or None
+        For "nystroem".
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+    intercept_ : float or ndarray of shape (n_targets,)
+    X_fit_ : samples
+        The training samples, or the centres for "nystroem".
+    kernel_ : Kernel
+    solver_ : {"cholesky", "cg", "dense", "nystroem"}
+        What finished the fit. "dense" solves singular and indefinite systems.
+    n_iter_ : int
+        Iterations, or 1 for a direct solution.
+    residual_ : float
+        |y - (K + alpha I) a| / |y|, computed anew from `dual_coef_`, for the worst target. For
+        "nystroem", the estimated distance of the fitted values from the optimum's, over |y|.
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = False,
+        solver: str = "auto",
+        n_components: int = 1000,
+        random_state: Any = None,
+    ) -> None:
+        self._set_arguments(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : samples, or their kernel matrix if precomputed
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : float or array-like of shape (n_samples,), optional
+            Multiplies each squared error. A weight of 0 drops the sample.
+        """
+        with self._fitting(X) as matrix:
+            count = matrix.shape[0]
+            self._fit(matrix, checked_targets(y, count), checked_weights(sample_weight, count))
+        return self
+
+
+class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
+    """Kernel ridge regression on targets of +1 and -1, one for each class against the rest.
+
+    Parameters
+    ----------
+    alpha, kernel, gamma, degree, coef0, kernel_params, solver, n_components, random_state
+        As for `KernelRidge`.
+    fit_intercept : bool
+    class_weight : dict, "balanced" or None
+        Multiplies the weights of each class's samples.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    dual_coef_, intercept_, X_fit_, kernel_, solver_, n_iter_, residual_
+        As for `KernelRidge`. Two classes have one target, which is +1 for the second.
+    """
+
+    class_weight: Any
+
+    _parameter_constraints = FixedAlphaRidge._parameter_constraints | {
+        "class_weight": [dict, StrOptions({"balanced"}), None]
+    }
+
+    def __init__(
+        self,
+        alpha: Any = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        n_components: int = 1000,
+        random_state: Any = None,
+    ) -> None:
+        self._set_arguments(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : samples, or their kernel matrix if precomputed
+        y : array-like of shape (n_samples,)
+        sample_weight : float or array-like of shape (n_samples,), optional
+        """
+        with self._fitting(X) as matrix:
+            labels = checked_labels(y, matrix.shape[0])
+            weights = checked_weights(sample_weight, len(labels))
+            self.classes_, codes = np.unique(labels, return_inverse=True)
+            if self.class_weight == "balanced":
+                totals = np.bincount(codes, weights)
+                weights = weights * totals[totals > 0].mean() / np.where(totals, totals, 1)[codes]
+            elif self.class_weight is not None:
+                weights = checked_weights(
+                    weights * compute_sample_weight(self.class_weight, labels), len(labels)
+                )
+            signs = one_against_rest(codes, len(self.classes_))
+            self._fit(matrix, signs[:, 0] if signs.shape[1] == 1 else signs, weights)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return f(x) for each class, or only for the second of two."""
+        return self._evaluate(X)[0]
+
+    def predict(self, X: Any) -> Array:
+        """Return the class with the greatest f(x)."""
+        return best_class(self.decision_function(X), self.classes_)

@@ -1,0 +1,158 @@
+"""Kernel ridge regression that chooses its own alpha and gamma."""
+
+import dataclasses
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_array
+from sklearn.utils._param_validation import Interval
+
+from mercer._matrix import KernelMatrix
+from mercer._types import Array
+from mercer.estimators._base import checked_targets, checked_weights
+from mercer.estimators._ridge import RidgeRegressor
+from mercer.solvers import ridge
+from mercer.solvers.leave_one_out import leave_one_out
+
+
+class KernelRidgeCV(RidgeRegressor):
+    """`KernelRidge` with the alpha and gamma of least cross-validated squared error.
+
+    By default that is the exact leave-one-out error, (A^-1 y)_i / (A^-1)_ii for A = K + alpha I,
+    which costs one decomposition for each gamma however many alphas there are.
+
+    Parameters
+    ----------
+    alphas : array-like of floats > 0
+    gammas : array-like of floats, optional
+        Candidates for the kernel's `gamma`. If None, the kernel stays as it is.
+    kernel, gamma, degree, coef0, kernel_params, fit_intercept
+        As for `KernelRidge`.
+    cv : int, splitter or iterable of splits, optional
+        Use these folds, with the solvers of `KernelRidge`. Leave-one-out needs 16 n^2 bytes.
+    alpha_per_target : bool
+        Choose an alpha for each target. They share one gamma.
+
+    Attributes
+    ----------
+    alpha_ : float, or ndarray of shape (n_targets,)
+    gamma_ : float or None
+    best_score_ : float
+        Minus the least mean squared error.
+    mse_path_ : ndarray of shape (n_gammas, n_alphas, n_targets)
+        The weighted mean squared error of every candidate.
+    dual_coef_, intercept_, X_fit_, kernel_, solver_, n_iter_, residual_
+        As for `KernelRidge`, from the fit on all samples.
+    """
+
+    alphas: Any
+    gammas: Any
+    cv: Any
+    alpha_per_target: bool
+
+    _parameter_constraints = RidgeRegressor._parameter_constraints | {
+        "alphas": ["array-like", Interval(Real, 0, None, closed="neither")],
+        "gammas": ["array-like", None],
+        "cv": ["cv_object"],
+        "alpha_per_target": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        gammas: Any = None,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = False,
+        cv: Any = None,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self._set_arguments(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the parameters, then fit on all samples.
+
+        Parameters
+        ----------
+        X : samples, or their kernel matrix if precomputed
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : float or array-like of shape (n_samples,), optional
+            Weighs both the fit and the error.
+        groups : array-like of shape (n_samples,), optional
+            For a splitter that needs them.
+        """
+        with self._fitting(X) as matrix:
+            y = checked_targets(y, matrix.shape[0])
+            targets, weights = y.reshape(len(y), -1), checked_weights(sample_weight, len(y))
+            alphas = check_array(
+                np.ravel(self.alphas), ensure_2d=False, dtype=float, input_name="alphas"
+            )
+            if (alphas <= 0).any():
+                raise ValueError(f"alphas must all be > 0, not {self.alphas!r}.")
+            folds = None if self.cv is None else list(check_cv(self.cv).split(targets, y, groups))
+            candidates = [dataclasses.replace(matrix, kernel=k) for k in self._candidate_kernels()]
+            self.mse_path_ = np.array(
+                [self._errors(option, targets, alphas, weights, folds) for option in candidates]
+            )
+            errors = (
+                self.mse_path_ if self.alpha_per_target else self.mse_path_.mean(2, keepdims=True)
+            )
+            least = errors.min(axis=1).mean(axis=1)
+            best = int(least.argmin())
+            chosen = alphas[errors[best].argmin(axis=0)]
+            self.alpha_ = chosen if self.alpha_per_target and y.ndim == 2 else float(chosen[0])
+            self.kernel_, self.best_score_ = candidates[best].kernel, -float(least[best])
+            self.gamma_ = getattr(self.kernel_, "gamma", None)
+            alpha_of_each = np.resize(chosen, targets.shape[1])
+            self._fit_exactly(candidates[best], y, alpha_of_each, weights, "auto")
+        return self
+
+    def _candidate_kernels(self) -> list[Any]:
+        if self.gammas is None:
+            return [self.kernel_]
+        if "gamma" not in self.kernel_.get_params():
+            raise ValueError(f"gammas needs a kernel with a gamma, which {self.kernel_!r} is not.")
+        gammas = check_array(
+            np.ravel(self.gammas), ensure_2d=False, dtype=float, input_name="gammas"
+        )
+        return [dataclasses.replace(self.kernel_, gamma=gamma) for gamma in gammas]
+
+    def _errors(
+        self, matrix: KernelMatrix, targets: Array, alphas: Array, weights: Array, folds: Any
+    ) -> Array:
+        if folds is None:
+            rows = np.flatnonzero(weights)
+            if len(rows) < 2:
+                raise ValueError("Leave-one-out needs more than 1 sample.")
+            counted = matrix if len(rows) == len(weights) else matrix.block(rows, rows)
+            residuals = leave_one_out(
+                counted, targets[rows], alphas, weights[rows], self.fit_intercept
+            )
+        else:
+            rows = np.concatenate([np.arange(len(weights))[test] for _, test in folds])
+            residuals = np.concatenate(
+                [self._fold_residuals(matrix, targets, alphas, weights, fold) for fold in folds], 1
+            )
+        return np.asarray(np.average(residuals**2, axis=1, weights=weights[rows]))
+
+    def _fold_residuals(
+        self, matrix: KernelMatrix, targets: Array, alphas: Array, weights: Array, fold: Any
+    ) -> Array:
+        train, test = (np.arange(len(weights))[part] for part in fold)
+        fit = ridge.fit_ridge(
+            matrix.block(train, train),
+            np.tile(targets[train], len(alphas)),
+            np.repeat(alphas, targets.shape[1]),
+            weights[train],
+            self.fit_intercept,
+        )
+        predictions = ridge.predict(matrix.block(test, train), fit.coef, fit.offset)
+        return np.asarray(
+            targets[test] - predictions.reshape(len(test), len(alphas), -1).swapaxes(0, 1)
+        )

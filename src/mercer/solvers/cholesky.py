@@ -1,0 +1,53 @@
+"""A blocked Cholesky factor, in the memory of one triangle."""
+
+import numpy as np
+
+from mercer._core.factor import Cholesky, Substitute
+from mercer._core.source import Source, Stored
+from mercer._core.triangle import Triangle
+from mercer._execution import Report, run
+from mercer._types import Array
+
+
+def _side(size: int) -> int:
+    return min(384, 48 * max(2, size // 480))
+
+
+def factor_bytes(size: int, itemsize: int = 8) -> float:
+    return size * min(size, (size + _side(size)) / 2) * itemsize
+
+
+class Factor:
+    """U with U'U = the symmetric source + diag(shift). Raises LinAlgError if there is none."""
+
+    def __init__(
+        self,
+        source: Source | Array,
+        shift: Array | float,
+        itemsize: int = 8,
+        report: Report | None = None,
+    ) -> None:
+        if isinstance(source, np.ndarray):
+            source = Stored(source, 8, True)
+        size = source.n_rows
+        self._triangle = Triangle(source, itemsize, np.inf, _side(size))
+        job = run(Cholesky(self._triangle, np.broadcast_to(shift, size)), "Cholesky", report)
+        if not np.isfinite(job.pivots).all():
+            raise np.linalg.LinAlgError("The factor overflows.")
+
+    def forward(self, columns: Array) -> Array:
+        """U'^-1 columns."""
+        return self._substitute(columns, True)
+
+    def backward(self, columns: Array) -> Array:
+        """U^-1 columns."""
+        return self._substitute(columns, False)
+
+    def solve(self, columns: Array) -> Array:
+        return self._substitute(columns, True, False)
+
+    def _substitute(self, columns: Array, *transposes: bool) -> Array:
+        work = np.array(columns, self._triangle.dtype, order="C")
+        for transposed in transposes:
+            run(Substitute(self._triangle, work, transposed), "Solving")
+        return work.astype(float, copy=False)

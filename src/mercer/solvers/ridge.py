@@ -1,0 +1,113 @@
+"""Kernel ridge regression on a lazy matrix: weights, an intercept, an alpha for each target."""
+
+import dataclasses
+
+import numpy as np
+
+from mercer._matrix import KernelMatrix
+from mercer._memory import memory_budget
+from mercer._types import Array
+from mercer.solvers.system import System
+
+
+@dataclasses.dataclass
+class RidgeFit:
+    """Predictions are ``predict(k(queries, X), coef, offset)``.
+
+    `offset` is None without an intercept. It goes with the kernel's formula for centering, which
+    stays accurate far from the origin; `intercept` is the same constant for the plain formula.
+    """
+
+    coef: Array
+    offset: Array | None
+    intercept: Array
+    solver: str
+    n_iter: int
+    residual: float
+
+
+def predict(matrix: KernelMatrix, coef: Array, offset: Array | None) -> Array:
+    return matrix @ coef if offset is None else matrix.uncentered() @ coef + offset
+
+
+def fit_ridge(
+    matrix: KernelMatrix,
+    targets: Array,
+    alphas: Array | float,
+    weights: Array | None = None,
+    intercept: bool = False,
+    solver: str = "auto",
+) -> RidgeFit:
+    """Minimise sum_i w_i (y_i - f(x_i) - b)^2 + alpha |f|^2 for each column of `targets`."""
+    coef = np.zeros(targets.shape)
+    kept, system_matrix, weights = _problem(matrix, weights, intercept)
+    shares = weights / weights.sum()
+    targets = np.asarray(targets[kept], dtype=float)
+    means = _mean(targets, shares) if intercept else np.zeros(targets.shape[1])
+    alphas = np.broadcast_to(alphas, means.shape)
+    solutions = []
+    for alpha in np.unique(alphas):
+        columns = np.flatnonzero(alphas == alpha)
+        system = System(system_matrix, alpha, weights, solver)
+        solutions.append(system.solve(targets[:, columns] - means[columns]))
+        coef[np.ix_(kept, columns)] = solutions[-1].values
+    offset = None
+    if system_matrix.offsets is not None:
+        # The coefficients sum to 0 but for the solver's tolerance.
+        coef[kept] -= np.outer(shares, coef.sum(axis=0))
+        offset = means - system_matrix.offsets[1] @ coef[kept]
+    worst = max(solutions, key=lambda solution: solution.residual)
+    n_iter = max(solution.n_iter for solution in solutions)
+    plain = plain_intercept(matrix, coef, offset)
+    return RidgeFit(coef, offset, plain, worst.solver, n_iter, worst.residual)
+
+
+def plain_intercept(matrix: KernelMatrix, coef: Array, offset: Array | None) -> Array:
+    if offset is None:
+        return np.zeros(coef.shape[1])
+    first = matrix.block(np.arange(1), None)
+    return np.asarray(predict(first, coef, offset) - first @ coef)[0]
+
+
+class Posterior:
+    """The variance of the Gaussian process whose mean is the ridge fit, with a flat intercept."""
+
+    def __init__(
+        self, matrix: KernelMatrix, alpha: float, weights: Array | None, intercept: bool
+    ) -> None:
+        self._kept, self._matrix, weights = _problem(matrix, weights, intercept)
+        self._shares = weights / weights.sum()
+        self._intercept_variance = alpha / weights.sum() if intercept else 0
+        self._system = System(self._matrix, alpha, weights, reused=True)
+
+    def variance(self, queries: KernelMatrix) -> Array:
+        count, size = queries.shape[0], len(self._kept)
+        batch = int(max(8, min(2048, memory_budget(128.0 * count * size) / 1000 / size * 4)))
+        parts = np.array_split(np.arange(count), -(-count // batch))
+        return np.concatenate([self._batch_variance(queries.block(p, self._kept)) for p in parts])
+
+    def _batch_variance(self, cross: KernelMatrix) -> Array:
+        own = dataclasses.replace(cross, y=cross.x)
+        if self._matrix.offsets is not None:
+            right = self._matrix.offsets[1]
+            left = cross.uncentered() @ self._shares - self._shares @ right
+            cross = dataclasses.replace(cross.uncentered(), offsets=(left, right))
+            own = dataclasses.replace(own.uncentered(), offsets=(left, left))
+        explained = self._system.quadratic(cross.transposed().toarray())
+        return np.maximum(own.diagonal() - explained + self._intercept_variance, 0)
+
+
+def _problem(
+    matrix: KernelMatrix, weights: Array | None, intercept: bool
+) -> tuple[Array, KernelMatrix, Array]:
+    """The rows that count, their matrix and their weights. Centering absorbs the intercept."""
+    weights = np.ones(matrix.shape[0]) if weights is None else weights
+    kept = np.flatnonzero(weights)
+    if len(kept) < len(weights):
+        matrix, weights = matrix.block(kept, kept), weights[kept]
+    return kept, matrix.centered(weights / weights.sum()) if intercept else matrix, weights
+
+
+def _mean(targets: Array, shares: Array) -> Array:
+    # About the first row, so that constant targets leave exactly nothing to fit.
+    return np.asarray(targets[0] + shares @ (targets - targets[0]))
