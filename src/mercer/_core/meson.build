@@ -43,7 +43,7 @@ core_modules = [
   'store',
   'triangle',
 ]
-foreach family : ['strings', 'trees_graphs', 'learning', 'api']
+foreach family : ['strings', 'trees_graphs', 'learning']
   core_modules += fs.read('modules_' + family + '.txt').split()
 endforeach
 foreach name : core_modules
@@ -57,8 +57,4 @@ foreach name : core_modules
     subdir: 'mercer/_core',
     install: true,
   )
-  if fs.is_file(name + '.pyi')
-    py.install_sources(name + '.pyi', subdir: 'mercer/_core')
-  endif
 endforeach
-py.install_sources('__init__.py', subdir: 'mercer/_core')
