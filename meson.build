@@ -16,5 +16,6 @@ endif
 gnu_flag_prefix = cpp.get_argument_syntax() == 'msvc' ? '/clang:' : ''
 
 openmp = dependency('openmp', language: 'cpp', required: get_option('openmp'))
+summary('OpenMP', openmp.found() ? 'yes' : 'no: this build runs on one thread')
 
 subdir('src/mercer')
