@@ -11,7 +11,7 @@ ALLOWED = re.compile(
     r"|mercer-[^/]+\.dist-info/.*"
 )
 # These have nothing for Python code to call.
-WITHOUT_STUBS = {"mercer/_core/special.pyi"}
+WITHOUT_STUBS = {"mercer/_core/blas.pyi", "mercer/_core/special.pyi"}
 
 with zipfile.ZipFile(sys.argv[1]) as wheel:
     names = {name for name in wheel.namelist() if not name.endswith("/")}
