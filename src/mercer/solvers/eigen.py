@@ -66,7 +66,7 @@ def principal_components(
             count = min(size, count + max(2 * missing, count // 2))
     if share is not None and reached.any():
         values, vectors = values[: reached.argmax() + 1], vectors[:, : reached.argmax() + 1].copy()
-    values = np.where(values > max(rounding, 1e-12 * values[0]), values, 0)
+    values = np.where(values > max(16 * rounding, 1e-12 * values[0]), values, 0)
     return Spectrum(
         values, _with_stable_signs(vectors), means, trace, "dense" if dense else "krylov"
     )

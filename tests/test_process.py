@@ -1,0 +1,170 @@
+"""Living in someone else's process: settings, threads, forks, Ctrl-C, terminals, memory."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+import threadpoolctl
+
+import mercer
+from mercer import _memory
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a pty")
+
+
+def run_python(code, **options):
+    prelude = "import os, sys, numpy as np, mercer\nrng = np.random.default_rng(0)\n"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
+    return subprocess.run(command, text=True, timeout=120, check=False, **options)
+
+
+def test_settings_nest_and_stay_in_their_thread():
+    before = mercer.get_config()
+    with mercer.config_context(n_threads=3), mercer.config_context(progress=False):
+        assert mercer.get_config() == before | {"n_threads": 3, "progress": False}
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(mercer.get_config).result() == before
+    assert mercer.get_config() == before
+
+
+def test_set_config_is_shown(capsys):
+    before = mercer.get_config()
+    mercer.set_config(n_threads=5)
+    mercer.show_config()
+    mercer.set_config(**before)
+    assert "threads: 5" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "settings", [{"n_threads": 0}, {"max_memory": np.nan}, {"progress": "no"}, {"threads": 2}]
+)
+def test_bad_settings_are_named(settings):
+    with pytest.raises((TypeError, ValueError), match=next(iter(settings))):
+        mercer.set_config(**settings)
+
+
+def test_concurrent_callers(rng):
+    X = rng.normal(size=(500, 300))
+
+    def work(_):
+        model = mercer.KernelRidge(kernel="rbf").fit(X, X[:, 0])
+        return mercer.gram(X, kernel="rbf").tobytes() + model.dual_coef_.tobytes()
+
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(8) as pool:
+        before = threadpoolctl.threadpool_info()
+        assert set(pool.map(work, range(16))) == {work(0)}
+        assert threadpoolctl.threadpool_info() == before
+
+
+def test_joblib_workers(rng):
+    X = rng.normal(size=(400, 3))
+    results = joblib.Parallel(2)(joblib.delayed(mercer.gram)(X, kernel="rbf") for _ in range(2))
+    np.testing.assert_array_equal(results, [mercer.gram(X, kernel="rbf")] * 2)
+
+
+def test_import_leaves_subnormals_alone():
+    assert sys.float_info.min / float(len("four")) > 0
+
+
+def test_an_unknown_instruction_set_is_refused():
+    result = run_python("", env=os.environ | {"MERCER_ISA": "mmx"})
+    assert "MERCER_ISA is 'mmx'" in result.stderr
+
+
+@posix_only
+def test_a_forked_child_can_compute():
+    result = run_python("""
+        import signal
+        mercer.set_config(n_threads=2)
+        X = rng.normal(size=(600, 300))
+        K = mercer.gram(X, kernel="rbf")
+        if not (child := os.fork()):
+            signal.alarm(30)
+            os._exit(int((mercer.gram(X, kernel="rbf") != K).any()))
+        print(os.waitpid(child, 0)[1], (mercer.gram(X, kernel="rbf") == K).all())
+    """)
+    assert result.stdout.split() == ["0", "True"], result.stderr
+
+
+@posix_only
+def test_ctrl_c_ends_work_that_would_take_many_minutes():
+    result = run_python("""
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        X = rng.normal(size=(1_000_000, 8))
+        y = X[:, 0] * X[:, 1] > 0
+        for work in [
+            lambda: mercer.GramOperator(X, kernel="rbf") @ y,
+            lambda: mercer.KernelRidge(kernel="rbf").fit(X, y),
+            lambda: mercer.KernelRidge(kernel="rbf", solver="cholesky").fit(X[:16000], y[:16000]),
+            lambda: mercer.KernelRidgeCV(kernel="rbf").fit(X[:8000], y[:8000]),
+            lambda: mercer.KernelPCA(2, kernel="rbf").fit(X),
+            lambda: mercer.KernelPerceptron("rbf", gamma=50).fit(X, y),
+        ]:
+            signal.setitimer(signal.ITIMER_REAL, 0.4)
+            try:
+                work()
+            except KeyboardInterrupt:
+                print(mercer.gram(np.ones((300, 1))).sum())
+    """)
+    assert result.stdout.split() == ["90000.0"] * 6, result.stderr
+
+
+LONG_PRODUCT = """
+    import time
+    from mercer import _execution
+    _execution._BAR_DELAY_SECONDS = 0.01
+    slow = mercer.kernels.Custom(lambda A, B: time.sleep(0.06) or A @ B.T)
+    mercer.set_config(progress={})
+    mercer.GramOperator(np.ones((2048, 1)), kernel=slow) @ np.ones(2048)
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_bar_shows_on_a_terminal(progress):
+    import termios
+
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    run_python(LONG_PRODUCT.format(progress), stderr=terminal)
+    os.write(terminal, b".")
+    shown = os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+    assert (b"%|" in shown) == progress
+
+
+def test_no_bar_shows_in_a_pipe():
+    result = run_python(LONG_PRODUCT.format(True))
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("own", "folder", "files"),
+    [
+        ("0::/job/step", "job", ["memory.max", "memory.current", "inactive_file"]),
+        (
+            "4:memory:/gone",
+            "memory",
+            ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"],
+        ),
+    ],
+)
+def test_a_container_limit_bounds_free_memory(tmp_path, monkeypatch, own, folder, files):
+    (tmp_path / folder).mkdir()
+    (tmp_path / "own").write_text(own + "\n")
+    (tmp_path / folder / files[0]).write_text("1000000\n")
+    (tmp_path / folder / files[1]).write_text("700000\n")
+    (tmp_path / folder / "memory.stat").write_text(f"anon 5\n{files[2]} 100000\n")
+    monkeypatch.setattr(_memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(_memory, "_OWN_CGROUPS", tmp_path / "own")
+    assert _memory.free_memory() == 400_000
+    with pytest.raises(MemoryError, match="GB is free"):
+        mercer.gram(np.ones((3000, 1)))

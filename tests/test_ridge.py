@@ -1,0 +1,264 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import linalg, sparse
+from scipy.spatial.distance import cdist, pdist
+from sklearn import kernel_ridge, linear_model
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+
+import mercer
+from mercer import KernelRidge, KernelRidgeClassifier, kernels
+from mercer.solvers import system
+
+
+@pytest.fixture
+def data(rng):
+    X = rng.normal(size=(330, 4))
+    Y = np.column_stack([np.sin(X[:, 0]), X[:, 1] * X[:, 2]]) + rng.normal(3, 0.1, (330, 2))
+    return X[:300], Y[:300], X[300:]
+
+
+def bordered_solution(K, y, shift):
+    ones = np.ones((len(K), 1))
+    system = np.block([[K + np.diag(shift), ones], [ones.T, 0]])
+    solution = linalg.solve(system, np.concatenate([y, np.zeros_like(y[:1])]))
+    return solution[:-1], solution[-1]
+
+
+@pytest.mark.parametrize("solver", ["auto", "cholesky", "cg"])
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "laplacian", "cosine"])
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_agrees_with_scikit_learn(rng, data, solver, kernel, layout):
+    X, Y, queries = data
+    options, weights = {"alpha": [0.1, 2], "kernel": kernel, "gamma": 0.3}, rng.uniform(0.1, 5, 300)
+    ours = KernelRidge(solver=solver, **options).fit(layout(X), Y, weights)
+    theirs = kernel_ridge.KernelRidge(**options).fit(X, Y, weights)
+    tolerance = 1e-6 if solver == "cg" else 1e-9
+    np.testing.assert_allclose(
+        ours.predict(layout(queries)), theirs.predict(queries), atol=tolerance
+    )
+    np.testing.assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=100 * tolerance)
+    assert ours.solver_ == solver.replace("auto", "cholesky")
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("n", [1, 2, 95, 96, 97, 193, 1500])
+def test_cholesky_around_its_blocks(rng, n):
+    X, y = rng.normal(size=(n, 3)), rng.normal(size=n)
+    model = KernelRidge(0.5, kernel="rbf", solver="cholesky").fit(X, y)
+    exact = linalg.solve(rbf_kernel(X) + 0.5 * np.eye(n), y, assume_a="pos")
+    np.testing.assert_allclose(model.dual_coef_, exact, atol=1e-11)
+
+
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+@pytest.mark.parametrize(
+    ("kernel", "features", "alpha"),
+    [
+        (kernels.Gaussian(0.1), 2, 1e-6),
+        (kernels.Gaussian(0.2), 8, 0.01),
+        (kernels.Gaussian(30), 3, 1e-3),
+        (kernels.Exponential(0.5), 3, 1e-4),
+        (kernels.Laplacian(0.2), 6, 0.1),
+        (kernels.Polynomial(), 5, 1e-3),
+    ],
+    ids=repr,
+)
+def test_iteration_is_exact_whatever_the_spectrum(rng, solver, kernel, features, alpha):
+    X = rng.normal(size=(2700, features))
+    X, queries, y = X[:2500], X[2500:], np.sin(2 * X[:2500, 0]) + rng.normal(0, 0.1, 2500)
+    model = KernelRidge(alpha, kernel=kernel, solver=solver).fit(X, y)
+    A = kernel(X) + alpha * np.eye(2500)
+    exact = kernel(queries, X) @ linalg.cho_solve(linalg.cho_factor(A), y)
+    assert abs(model.predict(queries) - exact).max() <= 1e-6 * y.std()
+    residual = np.linalg.norm(y - A @ model.dual_coef_) / np.linalg.norm(y)
+    assert model.residual_ == pytest.approx(residual, rel=0.01, abs=1e-8)
+
+
+@pytest.mark.parametrize("features", [3, 60])
+def test_max_memory_is_kept(rng, features):
+    X = rng.normal(size=(4000, features))
+    y = np.sin(X[:, 0])
+    tracemalloc.start()
+    with mercer.config_context(max_memory=2e7):
+        model = KernelRidge(0.1, kernel="rbf").fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e7 + X.nbytes
+    np.testing.assert_allclose(model.predict(X) + 0.1 * model.dual_coef_, y, atol=1e-6)
+    with mercer.config_context(max_memory=2e7), pytest.raises(MemoryError, match='solver="cg"'):
+        KernelRidge(solver="cholesky").fit(X, y)
+
+
+def test_it_changes_course_or_raises_when_iteration_fails(rng, monkeypatch):
+    X, y = rng.normal(size=(2500, 3)), rng.normal(size=2500)
+    monkeypatch.setattr(system, "_MAX_STEPS", 0)
+    monkeypatch.setattr(system, "TOLERANCE", 1e-30)
+    model = KernelRidge(0.1, kernel="rbf").fit(X, y)
+    assert model.solver_ == "cholesky"
+    assert model.residual_ < 1e-10
+    before = model.predict(X[:5])
+    with pytest.raises(np.linalg.LinAlgError, match="Conjugate gradients failed"):
+        model.set_params(solver="cg", gamma=3).fit(X[:, :2], y)
+    np.testing.assert_array_equal(model.predict(X[:5]), before)
+
+
+def test_many_dependent_targets(rng, data):
+    X, Y, queries = data
+    Y = np.hstack([Y @ rng.normal(size=(2, 60)), np.zeros((300, 1)), 1e200 * Y, 1e-200 * Y])
+    fits = [KernelRidge(0.1, kernel="rbf", solver=s).fit(X, Y) for s in ("cg", "cholesky")]
+    error = abs(fits[0].predict(queries) - fits[1].predict(queries))
+    assert (error <= 1e-6 * np.ptp(Y, axis=0) / 5).all()
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "cg"])
+@pytest.mark.parametrize("kernel", ["rbf", "additive_chi2", "precomputed"])
+def test_intercept(rng, data, solver, kernel):
+    X, Y, queries = map(abs, data)
+    name, weights = kernel.replace("precomputed", "rbf"), rng.uniform(0.1, 5, 300)
+    K, cross = pairwise_kernels(X, metric=name), pairwise_kernels(queries, X, name)
+    coef, intercept = bordered_solution(K, Y, 0.3 / weights)
+    model = KernelRidge(0.3, kernel=kernel, fit_intercept=True, solver=solver)
+    model.fit(K if kernel == "precomputed" else X, Y, weights)
+    predictions = model.predict(cross if kernel == "precomputed" else queries)
+    np.testing.assert_allclose(predictions, cross @ coef + intercept, atol=1e-6)
+    np.testing.assert_allclose(predictions, cross @ model.dual_coef_ + model.intercept_, atol=1e-9)
+
+
+def test_linear_intercept_far_from_the_origin(data):
+    X, Y, queries = (np.round(part * 1024) / 1024 for part in data)
+    model = KernelRidge(fit_intercept=True).fit(X + 1.7e9, Y)
+    expected = linear_model.Ridge().fit(X, Y).predict(queries)
+    np.testing.assert_allclose(model.predict(queries + 1.7e9), expected, atol=1e-9)
+
+
+def test_constant_targets(data):
+    model = KernelRidge(kernel="rbf", fit_intercept=True).fit(data[0], np.full(300, 500))
+    assert (model.predict(100 * data[2]) == 500).all()
+
+
+def test_singular_systems_get_least_squares():
+    X, y = [[1], [1], [2]], np.array([0, 2, 5])
+    model = KernelRidge([0, 1], kernel="rbf").fit(X, np.column_stack([y, y]))
+    np.testing.assert_allclose(model.predict(X)[:, 0], [1, 1, 5])
+    np.testing.assert_allclose(
+        KernelRidge(0, kernel="rbf").fit(X, y, [3, 1, 1]).predict(X), [0.5, 0.5, 5]
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_singular_system_that_rounding_makes_definite(seed):
+    X, y = np.split(np.random.default_rng(seed).normal(size=(4, 4)), [3], axis=1)
+    np.testing.assert_allclose(
+        KernelRidge(0).fit(X, y).predict(X), X @ linalg.lstsq(X, y)[0], atol=1e-8
+    )
+
+
+@pytest.mark.parametrize("n", [300, 2200])
+def test_indefinite_systems(rng, n):
+    X, y = rng.normal(size=(n, 3)), rng.normal(size=n)
+    model = KernelRidge(0.1, kernel="sigmoid", gamma=1).fit(X, y)
+    exact = linalg.solve(np.tanh(X @ X.T + 1) + 0.1 * np.eye(n), y)
+    np.testing.assert_allclose(model.dual_coef_, exact, atol=1e-6 * abs(exact).max())
+
+
+def test_float32_loses_nothing_at_tiny_alpha():
+    X = np.linspace(0, 1, 200, dtype=np.float32)[:, None]
+    y = np.sin(6 * X[:, 0])
+    predictions = KernelRidge(1e-8, kernel="rbf", gamma=1).fit(X, y).predict(X)
+    assert predictions.dtype == np.float32
+    assert abs(predictions - y).max() < 0.001
+
+
+def test_a_zero_weight_drops_the_row(data):
+    X, Y, queries = data
+    weighted = KernelRidge(kernel="rbf").fit(X, Y, np.arange(300) >= 100)
+    dropped = KernelRidge(kernel="rbf").fit(X[100:], Y[100:])
+    np.testing.assert_allclose(weighted.predict(queries), dropped.predict(queries))
+
+
+@pytest.mark.parametrize(
+    ("options", "X", "weights", "message"),
+    [
+        ({}, [[1], [2]], [1, -1], r"sample_weight\[1\] is -1"),
+        ({"kernel": "precomputed"}, [[2, 1], [99, 2]], None, "not symmetric"),
+        ({"kernel": "precomputed"}, [[2], [1]], None, "square"),
+        ({"alpha": [1, 2]}, [[1], [2]], None, "alpha must be"),
+        ({"alpha": 0, "solver": "cg"}, [[1], [2]], None, "alpha > 0"),
+        ({"kernel": kernels.Gaussian(), "gamma": "median"}, [[1], [2]], None, "by name"),
+    ],
+)
+def test_bad_input_is_named(options, X, weights, message):
+    with pytest.raises(ValueError, match=message):
+        KernelRidge(**options).fit(X, [0, 1], weights)
+
+
+def test_the_model_is_its_own(data):
+    X, Y, queries = data
+    kernel = kernels.Gaussian(0.5)
+    model = KernelRidge(kernel=kernel).fit(X, Y)
+    before = model.predict(queries)
+    X[:], Y[:] = 0, 0
+    kernel.set_params(gamma=5)
+    np.testing.assert_array_equal(model.predict(queries), before)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(queries), before)
+
+
+@pytest.mark.parametrize(("kernel", "metric"), [("rbf", "sqeuclidean"), ("laplacian", "cityblock")])
+def test_median_gamma(data, kernel, metric):
+    model = KernelRidge(kernel=kernel, gamma="median").fit(*data[:2])
+    assert model.kernel_.gamma == pytest.approx(1 / np.median(pdist(data[0], metric)))
+
+
+@pytest.mark.parametrize("max_memory", [None, 4e5])
+def test_std_is_the_gaussian_process_s(rng, data, max_memory):
+    X, Y, queries = data
+    weights = rng.uniform(0.5, 2, 300)
+    process = GaussianProcessRegressor(RBF(1, "fixed"), alpha=0.1 / weights).fit(X, Y)
+    with mercer.config_context(max_memory=max_memory):
+        model = KernelRidge(0.1, kernel="rbf", gamma=0.5).fit(X, Y, weights)
+        ours = model.predict(queries, return_std=True)
+    np.testing.assert_allclose(ours, process.predict(queries, return_std=True), atol=1e-6)
+
+
+def test_std_with_an_intercept(rng, data):
+    X, Y, queries = data
+    weights = rng.uniform(0.5, 2, 300)
+    model = KernelRidge(0.1, kernel="rbf", fit_intercept=True).fit(X, Y[:, 0], weights)
+    A, cross = rbf_kernel(X) + np.diag(0.1 / weights), rbf_kernel(X, queries)
+    solved = linalg.solve(A, cross)
+    variance = 1 - (cross * solved).sum(0) + (1 - solved.sum(0)) ** 2 / linalg.inv(A).sum()
+    np.testing.assert_allclose(model.predict(queries, return_std=True)[1], np.sqrt(variance))
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_nystroem_solver_is_ridge_on_nystroem_features(rng, intercept):
+    X = rng.normal(size=(3000, 4))
+    X[1::2] = X[::2]
+    Y = np.sin(X[:, :2]) + rng.normal(1, 0.1, (3000, 2))
+    shared, weights = (
+        {"kernel": "rbf", "n_components": 150, "random_state": 3},
+        rng.uniform(1, 2, 3000),
+    )
+    model = KernelRidge([0.01, 1], solver="nystroem", fit_intercept=intercept, **shared)
+    features = Nystroem(**shared).fit_transform(X)
+    linear = linear_model.Ridge([0.01, 1], fit_intercept=intercept).fit(features, Y, weights)
+    difference = model.fit(X, Y, weights).predict(X) - linear.predict(features)
+    assert np.sqrt((difference**2).mean()) < 2e-3
+    assert len(model.X_fit_) == len(model.dual_coef_) <= 150
+    assert cdist(model.X_fit_, X).min(axis=1).max() == 0
+
+
+@pytest.mark.parametrize("classes", [["no", "yes"], [3, 5, 9]])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_classifier_with_the_linear_kernel_is_scikit_learn_s(data, classes, class_weight):
+    X, Y, queries = data
+    labels = np.array(classes)[np.digitize(Y[:, 0], [2.6, 3.6][: len(classes) - 1])]
+    ours = KernelRidgeClassifier(class_weight=class_weight).fit(X, labels)
+    theirs = linear_model.RidgeClassifier(class_weight=class_weight).fit(X, labels)
+    np.testing.assert_allclose(ours.decision_function(queries), theirs.decision_function(queries))
+    np.testing.assert_array_equal(ours.predict(queries), theirs.predict(queries))
