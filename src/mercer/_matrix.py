@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mercer import _sweeps
+from mercer._core.product import NormalProduct
 from mercer._core.source import Source
 from mercer._core.triangle import Triangle
+from mercer._execution import run
 from mercer._samples import Samples
 from mercer._types import Array, Definiteness, Indices
 from mercer.kernels._base import Kernel
@@ -30,6 +32,9 @@ class KernelMatrix:
     single: bool = False
     for_centering: bool = False
     offsets: tuple[Array, Array] | None = None
+
+    # False if products run on other machines. `source` and all blocks are local either way.
+    is_local: ClassVar[bool] = True
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,6 +106,10 @@ class KernelMatrix:
 
     def transposed_product(self, columns: Array) -> Array:
         return self._product(columns, transposed=True)
+
+    def normal_product(self, columns: Array, weights: Array) -> Array:
+        """K' diag(weights) K V, from one evaluation of a tall K."""
+        return run(NormalProduct(self.source, columns, weights)).result
 
     def toarray(self, dtype: Any = np.float64) -> Array:
         return _sweeps.entries(self.source, dtype)

@@ -6,8 +6,7 @@ The preconditioner is the normal matrix of a subsample several times as large as
 import numpy as np
 from scipy.linalg import lapack
 
-from mercer._core.product import NormalProduct
-from mercer._execution import progress, run, serial_blas
+from mercer._execution import progress, serial_blas
 from mercer._matrix import KernelMatrix
 from mercer._memory import require_memory
 from mercer._types import Array, Indices
@@ -58,7 +57,7 @@ def fit_nystroem(
         for alpha in np.unique(alphas):
 
             def multiply(block: Array, alpha: float = alpha) -> Array:
-                normal = run(NormalProduct(cross.source, whitener.backward(block), weights)).result
+                normal = cross.normal_product(whitener.backward(block), weights)
                 return (
                     whitener.forward(normal)
                     - total * centroid @ (centroid.T @ block)

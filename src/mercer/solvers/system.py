@@ -24,6 +24,7 @@ from mercer.solvers.preconditioner import DiagonalWhitener, LowRankInverse
 # Root mean square residual, as a share of the targets' spread. Predictions then agree to 1e-6.
 TOLERANCE = 3e-8
 _ITERATE_FROM_SECONDS = 0.05  # a Cholesky cheaper than this is not worth avoiding
+_CLIENT_SECONDS = 2.0  # a Cholesky dearer than this is never preferred to a cluster's products
 _SINGLE_CONDITION = 2e7  # float32 preconditioners work up to this trace / alpha
 _MAX_RANK = 8192
 _MAX_HISTORY = 512
@@ -66,6 +67,8 @@ class System:
         self._precondition: Map | None = None
         self._n_iter, self._width = 0, 1
         self._apply_seconds = 0.0
+        if not matrix.is_local and self._solver == "auto" and alpha > 0:
+            self._solver = "cg" if self._cholesky_seconds(8) > _CLIENT_SECONDS else "auto"
 
     def solve(self, targets: Array) -> Solution:
         # Unit columns keep squared norms in range, whatever the targets' scale.
@@ -287,7 +290,7 @@ class System:
         size, width = self._size, self._width + -self._width % BLOCK
         entry = self._lazy.source.entry_seconds
         stored_share = min(self._budget * 0.8 / factor_bytes(size), 1) if passes > 5 else 0
-        entry -= stored_share * max(entry - 2 * READ_SECONDS, 0)
+        entry -= self._lazy.is_local * stored_share * max(entry - 2 * READ_SECONDS, 0)
         product = size * size * (entry / 2 + width * MULTIPLY_SECONDS)
         return (
             product + self._apply_seconds * max(width / 16, 1) + size * width * 2e-7 + _STEP_SECONDS
