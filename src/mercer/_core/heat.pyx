@@ -15,8 +15,29 @@ cdef enum:
     POLL_NODES = 16384
 
 
+cdef extern from * nogil:
+    """
+    typedef double MercerPair __attribute__((vector_size(16), may_alias));
+    struct MercerEight {
+      MercerPair a, b, c, d;
+      MercerEight operator+(MercerEight y) const { return {a + y.a, b + y.b, c + y.c, d + y.d}; }
+      MercerEight operator-(MercerEight y) const { return {a - y.a, b - y.b, c - y.c, d - y.d}; }
+      MercerEight operator*(double y) const { return {a * y, b * y, c * y, d * y}; }
+    };
+    """
+    cdef cppclass Panel "MercerEight":  # WIDTH doubles, in vectors that every CPU has
+        Panel operator+(Panel other)
+        Panel operator-(Panel other)
+        Panel operator*(double factor)
+
+
+ctypedef fused lanes:
+    double
+    Panel
+
+
 cdef class Flow:
-    """The sum of coefficients[k] T_k(I - L), for a graph with no weighted degree above 1."""
+    """The sum of coefficients[k] T_k(I - L), for a Laplacian L of norm at most 2."""
 
     cdef Csr graph
     cdef const double[::1] coefficients
@@ -48,39 +69,30 @@ cdef class Flow:
                     return NULL
                 first, stop = part * POLL_NODES, min((part + 1) * POLL_NODES, n)
                 if width == 1:
-                    advance(self.graph, first, stop, 1, factor, self.coefficients[k], current,
-                            following, change, total)
+                    advance[double](self.graph, first, stop, factor, self.coefficients[k], current,
+                                    following, change, total)
                 else:
-                    advance(self.graph, first, stop, WIDTH, factor, self.coefficients[k], current,
-                            following, change, total)
+                    advance[Panel](self.graph, first, stop, factor, self.coefficients[k],
+                                   <Panel*>current, <Panel*>following, <Panel*>change,
+                                   <Panel*>total)
             current, following = following, current
         return total
 
 
-cdef inline void advance(Csr graph, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t width,
-                         double factor, double coefficient, const double* current,
-                         double* following, double* change, double* total) noexcept nogil:
+cdef void advance(Csr graph, Py_ssize_t first, Py_ssize_t stop, double factor, double coefficient,
+                  lanes* current, lanes* following, lanes* change, lanes* total) noexcept nogil:
     """Reinsch's form of the recurrence, on differences, keeps the slow modes free of rounding."""
-    cdef double[WIDTH] flux, own
-    cdef const double* other
-    cdef double weight
-    cdef Py_ssize_t i, p, c
+    cdef lanes flux, own
+    cdef Py_ssize_t i, p
     for i in range(first, stop):
-        for c in range(width):
-            flux[c], own[c] = 0, current[i * width + c]
+        own = current[i]
+        flux = own - own
         for p in range(graph.starts[i], graph.starts[i + 1]):
-            other, weight = current + graph.columns[p] * width, graph.values[p]
-            for c in range(width):
-                flux[c] += weight * (other[c] - own[c])
-        for c in range(width):
-            flux[c] = change[i * width + c] + factor * flux[c]
-            own[c] += flux[c]
-        for c in range(width):
-            change[i * width + c] = flux[c]
-        for c in range(width):
-            following[i * width + c] = own[c]
-        for c in range(width):
-            total[i * width + c] += coefficient * own[c]
+            flux = flux + (current[graph.columns[p]] - own) * graph.values[p]
+        flux = change[i] + flux * factor
+        own = own + flux
+        change[i], following[i] = flux, own
+        total[i] = total[i] + own * coefficient
 
 
 cdef class HeatProduct(Job):

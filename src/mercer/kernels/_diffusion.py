@@ -55,16 +55,20 @@ class _Network(NamedTuple):
 
     def flow(self, beta: float) -> Flow:
         matrix = self.adjacency
-        # No eigenvalue of L is above twice the largest degree.
-        degree = float(matrix.sum(axis=1).max(initial=0))
+        degrees = matrix.sum(axis=1)
+        degree = float(degrees.max(initial=0))
         if beta * degree > MAX_SPREAD:
             raise ValueError(
                 f"Diffusion's beta times the graph's largest degree is {beta * degree:.3g}, "
                 f"but the limit is {MAX_SPREAD:g}."
             )
-        weights = matrix.data / (degree or 1)
+        # No eigenvalue of L exceeds every node's degree plus its neighbours' mean degree.
+        shares = matrix.data / np.repeat(degrees, np.diff(matrix.indptr))
+        means = sparse.csr_array((shares, matrix.indices, matrix.indptr), matrix.shape) @ degrees
+        half_norm = float((degrees + means).max(initial=0)) / 2
+        weights = matrix.data / (half_norm or 1)
         graph = Csr(matrix.indptr, matrix.indices, weights, matrix.shape[0])
-        return Flow(graph, _chebyshev_coefficients(beta * degree))
+        return Flow(graph, _chebyshev_coefficients(beta * half_norm))
 
 
 def _chebyshev_coefficients(z: float) -> Array:
@@ -94,10 +98,10 @@ class Diffusion(StructuredKernel):
     The samples are nodes, in a sequence or in one column: those of the networkx graph, or positions
     in the matrix. They may repeat.
 
-    A product with a vector takes about 10 + 9 sqrt(beta x largest degree) passes over the edges and
-    computes no entries. That holds also for multiples, sums and centred forms of this kernel.
-    Entries cost one such product for each sample on the shorter side, and so do the diagonal and
-    hence ``normalized()``.
+    A product with a vector takes at most about 10 + 9 sqrt(beta x largest degree) passes over the
+    edges and computes no entries. That holds also for multiples, sums and centred forms of this
+    kernel. Entries cost one such product for each sample on the shorter side, and so do the
+    diagonal and hence ``normalized()``.
     """
 
     graph: Any
