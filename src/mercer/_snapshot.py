@@ -3,11 +3,12 @@
 import copy
 import sys
 from collections.abc import Iterable
-from itertools import chain
 from operator import is_
 from typing import Any
 
 import numpy as np
+
+from mercer._core.adjacency import copy_tables
 
 _IMMUTABLE = frozenset(
     {str, bytes, int, float, bool, type(None), object, np.str_, np.int32, np.int64, np.float64}
@@ -46,19 +47,9 @@ def _copy_graph(graph: Any) -> Any:
     """Both `copy.deepcopy` and `Graph.copy` take longer than the kernels on these graphs."""
     if type(graph) is not sys.modules["networkx"].Graph or type(graph._adj) is not dict:
         return copy.deepcopy(graph)
-    edges = {id(edge): edge for row in graph._adj.values() for edge in row.values()}
-    attributes = chain(graph._node.values(), edges.values())
-    is_flat = _all_immutable(chain.from_iterable(map(dict.values, attributes)))
-    duplicate = dict.copy if is_flat else copy.deepcopy
-    # The two ends of an edge share one dictionary.
-    edges = dict(zip(edges, map(duplicate, edges.values()), strict=True))
     twin = type(graph)()
     twin.graph.update(graph.graph and copy.deepcopy(graph.graph))
-    twin._node.update(zip(graph._node, map(duplicate, graph._node.values()), strict=True))
-    for node, row in graph._adj.items():
-        twin._adj[node] = copied = {}
-        for neighbour, edge in row.items():
-            copied[neighbour] = edges[id(edge)]
+    twin._node, twin._adj = copy_tables(graph._node, graph._adj, _IMMUTABLE)
     return twin
 
 

@@ -1,4 +1,6 @@
-"""Reads graphs into one block-diagonal matrix, and refines their labels."""
+"""Loops over whole graphs: reading them into one matrix, copying, and refining labels."""
+
+import copy
 
 import numpy as np
 from scipy import sparse
@@ -77,6 +79,29 @@ cdef class GraphReader:
             sparse.csr_array(arrays, shape=(self.n_nodes, self.n_nodes)),
             as_array(self.labels.data(), self.labels.size(), np.int32),
         )
+
+
+def copy_tables(dict nodes, dict adjacency, frozenset immutable_types):
+    """Deep copies of a networkx graph's nodes and edges, with their attributes."""
+    cdef dict new_nodes = {}, new_adjacency = {}, row, new_row, earlier
+    for node, attributes in nodes.items():
+        new_nodes[node] = copy_attributes(attributes, immutable_types)
+    for node, row in adjacency.items():
+        new_row = row.copy()
+        for neighbour, attributes in row.items():
+            # The two ends of an edge share one dictionary.
+            earlier = new_adjacency.get(neighbour)
+            new_row[neighbour] = (
+                copy_attributes(attributes, immutable_types) if earlier is None else earlier[node])
+        new_adjacency[node] = new_row
+    return new_nodes, new_adjacency
+
+
+cdef dict copy_attributes(dict attributes, frozenset immutable_types):
+    for value in attributes.values():
+        if type(value) not in immutable_types:
+            return copy.deepcopy(attributes)
+    return attributes.copy()
 
 
 def refine_labels(adjacency, labels, Py_ssize_t rounds, Vocabulary vocabulary):
