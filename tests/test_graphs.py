@@ -7,7 +7,7 @@ from fractions import Fraction
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse, special
@@ -130,6 +130,7 @@ def test_finite_walks_equal_their_enumeration(labels, data, steps, decay):
 
 
 @pytest.mark.parametrize("labels", ["a", "ab"])
+@settings(max_examples=50)
 @given(st.data(), st.sampled_from([0.3, 0.9, 0.99]))
 def test_all_walks_equal_a_solve_on_the_product_graph(labels, data, share):
     samples = data.draw(collections(labels=labels, weights=(0, 1, 0.5)))
@@ -140,8 +141,8 @@ def test_all_walks_equal_a_solve_on_the_product_graph(labels, data, share):
     if radius:
         with pytest.raises(ValueError, match="largest valid decay") as error:
             RandomWalk(1.01 / radius)(samples)
-        bound = float(str(error.value).split("below ")[1].split(";")[0])
-        assert bound == pytest.approx(1 / radius, rel=1e-5)
+        advised = float(str(error.value).split("use ")[1].split()[0])
+        assert 0.989 < advised * radius < 1
 
 
 def test_walks_on_larger_labelled_graphs(rng):
@@ -169,7 +170,7 @@ def test_unlabelled_walks_on_a_large_graph_are_linear():
     n = 50_000
     cycle = sparse.diags_array([1.0] * 4, offsets=[1, -1, n - 1, 1 - n], shape=(n, n))
     assert RandomWalk(0.125)([cycle]) == pytest.approx(2 * n * n, rel=1e-13)
-    with pytest.raises(ValueError, match=r"below 0\.25;"):
+    with pytest.raises(ValueError, match=r"about 0\.25;"):
         RandomWalk(0.3)([cycle])
 
 

@@ -1,6 +1,7 @@
 """The random walk kernel."""
 
 import dataclasses
+import decimal
 import functools
 import math
 from collections.abc import Callable
@@ -209,15 +210,16 @@ class RandomWalk(CountingKernel):
         if not len(failing):
             return
         low, high = 1e-150, self.decay
-        while high > low * (1 + 1e-7):
+        while high > low * (1 + 1e-4):
             middle = math.sqrt(low * high)
             if len(worse := failing[diverges(failing, middle)]):
                 failing, high = worse, middle
             else:
                 low = middle
+        safe = decimal.Context(prec=3, rounding=decimal.ROUND_DOWN).create_decimal(low)
         raise ValueError(
             f"The walks on {name}[{failing[0]}] diverge at decay={self.decay}. The largest valid "
-            f"decay is just below {low:.6g}; any decay works with a finite number of steps."
+            f"decay is about {low:.3g}; use {safe:g} or less, or a finite number of steps."
         )
 
 
