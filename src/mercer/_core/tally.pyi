@@ -1,0 +1,14 @@
+from mercer._core.source import Source, Sweep
+from mercer._types import Array, Indices
+
+class Tally(Sweep):
+    result: Array
+
+class Forms(Tally):
+    def __init__(self, source: Source, left: Array, right: Array) -> None: ...
+
+class Overlaps(Tally):
+    def __init__(self, source: Source, others: tuple[Source, ...]) -> None: ...
+
+class Permuted(Source):
+    def __init__(self, array: Array, order: Indices) -> None: ...

@@ -1,0 +1,44 @@
+"""Distances in feature space, where rounding must not pass for a difference."""
+
+import numpy as np
+
+from mercer import _sweeps
+from mercer._matrix import KernelMatrix
+from mercer._samples import Identity
+from mercer._types import Array
+from mercer.kernels._expression import maximum, minimum
+from mercer.kernels._pair import Pair
+
+ROUNDING = 16 * float(np.finfo(float).eps)
+# The kernel values may have been rounded to float32 before we saw them.
+_SURELY_NEGATIVE = 1e-5
+
+
+def self_similarities(matrix: KernelMatrix) -> Array:
+    """k(x, x) for the samples on the left, in the same form of the kernel."""
+    own = KernelMatrix(matrix.kernel, matrix.x, matrix.x, for_centering=matrix.for_centering)
+    return own.diagonal()
+
+
+def squared_distances(matrix: KernelMatrix) -> Array:
+    """k(x, x) + k(y, y) - 2 k(x, y), and 0 where that is positive by rounding alone."""
+    kernel, pair = matrix.kernel, Pair(matrix.x, matrix.y)
+
+    def rounding(own: Pair) -> Array:
+        return ROUNDING * np.abs(KernelMatrix(kernel, own.x, own.x).uncentered().diagonal())
+
+    noise = pair.outer_sum(*pair.per_sample((Identity(kernel), "rounding"), rounding))
+    squares = kernel.feature_distance_formula(pair)
+    return _sweeps.entries(pair.compile(minimum(squares, 2 * maximum(squares - noise, 0)), kernel))
+
+
+def non_negative(squares: Array, matrix: KernelMatrix, scale: float) -> Array:
+    """Clip squared lengths at 0, in place. `scale` is the size of the terms that made them."""
+    grade = matrix.definiteness
+    is_assured = grade == "positive" or (grade == "conditional" and matrix.for_centering)
+    if not is_assured and (least := squares.min(initial=0)) < -_SURELY_NEGATIVE * scale:
+        raise ValueError(
+            f"A squared length in feature space is {least:.3g}: "
+            f"{matrix.kernel!r} is not positive semidefinite on these samples."
+        )
+    return np.maximum(squares, 0, out=squares)

@@ -1,0 +1,113 @@
+"""What only the eigenvalues of a stored kernel matrix can tell."""
+
+import dataclasses
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from sklearn.utils import check_scalar
+
+from mercer._memory import require_memory
+from mercer._rows import as_floats
+from mercer._types import Array
+
+# Kernel values computed elsewhere are seldom right to the last digit.
+_ENTRY_ROUNDINGS = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Validity:
+    """Whether a matrix is a kernel matrix. It is true if so.
+
+    Attributes
+    ----------
+    symmetric : bool
+    smallest_eigenvalue : float
+        Of (K + K') / 2.
+    tolerance : float
+        How far below 0 that may lie.
+    """
+
+    symmetric: bool
+    smallest_eigenvalue: float
+    tolerance: float
+
+    def __bool__(self) -> bool:
+        return self.symmetric and self.smallest_eigenvalue >= -self.tolerance
+
+
+def validity(K: Any, *, tolerance: float | None = None) -> Validity:
+    """Say whether a matrix is symmetric and positive semidefinite, within rounding.
+
+    Parameters
+    ----------
+    K : array-like of shape (n, n)
+    tolerance : float, optional
+        The largest asymmetry and negative eigenvalue to put down to rounding. By default, what a
+        few roundings of each entry in the precision of `K`, and those of the solver, can cause.
+
+    Returns
+    -------
+    Validity
+    """
+    matrix, symmetric, tolerance = _symmetrized(_checked(K), tolerance)
+    values = linalg.eigvalsh(matrix.T, overwrite_a=True, check_finite=False)
+    return Validity(symmetric, float(values[0]), tolerance)
+
+
+def explicit_features(K: Any, *, tolerance: float | None = None) -> Array:
+    """Compute F = V sqrt(Lambda) from K = V Lambda V', so that F F' = K.
+
+    Parameters
+    ----------
+    K : array-like of shape (n, n)
+        A valid kernel matrix.
+    tolerance : float, optional
+        As for `validity`.
+
+    Returns
+    -------
+    ndarray of shape (n, rank)
+        Columns by falling eigenvalue, down to those that rounding alone could make. The largest
+        entry of each is positive.
+    """
+    given = _checked(K)
+    matrix, symmetric, tolerance = _symmetrized(given, tolerance)
+    if not symmetric:
+        raise ValueError("K is not symmetric, so no features give it.")
+    values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False)
+    del matrix
+    if values[0] < -tolerance:
+        raise ValueError(f"K has the eigenvalue {values[0]:.3g}, so no features give it.")
+    # Rounding spreads the zero eigenvalues to both sides, so the negative ones measure it.
+    noise = max(-4 * values[0], _ENTRY_ROUNDINGS * np.finfo(float).eps * values[-1])
+    rank = np.count_nonzero(values > noise)
+    features: Array = vectors[:, ::-1][:, :rank] * np.sqrt(values[::-1][:rank])
+    features *= np.where(features.max(axis=0) >= -features.min(axis=0), 1, -1)
+    return features.astype(given.dtype, copy=False)
+
+
+def _checked(K: Any) -> Array:
+    matrix: Array = as_floats(
+        K, "K", accept_sparse=False, ensure_all_finite=True, ensure_min_samples=1
+    )
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"K must be square, not {matrix.shape}.")
+    way_out = "A kernel's definiteness() needs no matrix, and KernelPCA finds leading features."
+    require_memory(16 * matrix.size, f"The spectrum of {len(matrix)} samples", way_out)
+    return matrix
+
+
+def _symmetrized(matrix: Array, tolerance: float | None) -> tuple[Array, bool, float]:
+    """(K + K') / 2 in float64, whether K is within the tolerance of that, and the tolerance."""
+    half_gap = np.subtract(matrix.T, matrix, dtype=float, order="C")
+    half_gap /= 2
+    asymmetry = float(half_gap.max())
+    mean = np.add(half_gap, matrix, out=half_gap)
+    if tolerance is None:
+        rounding = _ENTRY_ROUNDINGS * float(np.finfo(matrix.dtype).eps)
+        rounding += len(matrix) * float(np.finfo(float).eps)
+        tolerance = rounding * float(linalg.norm(mean.ravel()))
+    check_scalar(tolerance, "tolerance", Real, min_val=0)
+    return mean, bool(asymmetry <= tolerance), float(tolerance)

@@ -1,0 +1,192 @@
+"""Vectors in feature space, as combinations of samples."""
+
+import copy
+import itertools
+import math
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from mercer._distances import ROUNDING, non_negative, self_similarities
+from mercer._matrix import KernelMatrix
+from mercer._rows import as_floats
+from mercer._samples import Samples
+from mercer._types import Array
+from mercer.geometry._common import Term, checked_samples, forms, in_precision_of, squared_norms
+from mercer.kernels._names import as_kernel
+
+
+class DualVector:
+    """The vector w = sum_i coef_i phi(x_i) in a kernel's feature space.
+
+    Vectors of one kernel add and subtract, and numbers multiply and divide them. ``w @ u`` is
+    their inner product. Nothing stores a kernel matrix.
+
+    Parameters
+    ----------
+    X : samples
+        They are copied.
+    coef : array-like of shape (len(X),)
+    kernel : Kernel, str or callable
+    **params
+        Parameters for a name or a function.
+
+    Attributes
+    ----------
+    kernel : Kernel
+    """
+
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
+
+    def __init__(self, X: Any, coef: Any, *, kernel: Any, **params: Any) -> None:
+        self.kernel = as_kernel(kernel, params)
+        # A copied function would no longer equal its original.
+        if self.kernel == (own := copy.deepcopy(self.kernel)):
+            self.kernel = own
+        samples = checked_samples(self.kernel, X, "X").copy()
+        self._terms: list[Term] = [(samples, _per_sample(coef, "coef", len(samples))[:, None])]
+
+    def __repr__(self) -> str:
+        return f"<DualVector of {sum(len(x) for x, _ in self._terms)} samples, {self.kernel!r}>"
+
+    def __add__(self, other: "DualVector") -> Self:
+        if not isinstance(other, DualVector):
+            return NotImplemented
+        self._require_same_space(other)
+        terms = list(self._terms)
+        for y, addend in other._terms:
+            # Coefficients of the same samples cancel exactly, where their kernel sums would not.
+            place = next((k for k, (x, _) in enumerate(terms) if _are_same(x, y)), None)
+            if place is None:
+                terms.append((y, addend))
+            else:
+                terms[place] = terms[place][0], terms[place][1] + addend
+        return self._with(terms)
+
+    def __mul__(self, factor: float) -> Self:
+        if not isinstance(factor, Real):
+            return NotImplemented
+        if not math.isfinite(factor):
+            raise ValueError(f"A dual vector's factor must be finite, not {factor}.")
+        return self._with([(x, float(factor) * coef) for x, coef in self._terms])
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Self:
+        return self * (1 / float(divisor))
+
+    def __neg__(self) -> Self:
+        return self * -1
+
+    def __sub__(self, other: "DualVector") -> Self:
+        return self + -other
+
+    def __matmul__(self, other: "DualVector") -> float:
+        if not isinstance(other, DualVector):
+            return NotImplemented
+        self._require_same_space(other)
+        balanced = self._sums_to(0) and other._sums_to(0)
+        return math.fsum(
+            forms(KernelMatrix(self.kernel, x, y, for_centering=balanced), left, right)[0]
+            for (x, left), (y, right) in itertools.product(self._terms, other._terms)
+        )
+
+    def norm(self) -> float:
+        """Return |w| = sqrt(a'K a). The distance between two vectors is ``(w - u).norm()``."""
+        balanced = self._sums_to(0)
+        square = squared_norms(self.kernel, self._terms, balanced)
+        matrix = self._matrices(self._terms[0][0], balanced)[0]
+        return math.sqrt(non_negative(square, matrix, self._magnitude(balanced))[0])
+
+    def project(self, X: Any) -> Array:
+        """Return <w, phi(x)> = sum_i coef_i k(x_i, x) for each sample of `X`."""
+        x = self.kernel._samples(X, "X")
+        return in_precision_of(self._products(x, for_centering=False), x)
+
+    def distances(self, X: Any) -> Array:
+        """Return |phi(x) - w| for each sample of `X`."""
+        x, balanced = self.kernel._samples(X, "X"), self._sums_to(1)
+        matrix = self._matrices(x, balanced)[0]
+        own = self_similarities(matrix)
+        squares = own - 2 * self._products(x, balanced)
+        squares += squared_norms(self.kernel, self._terms, balanced)
+        scale = np.abs(own).max(initial=0) + self._magnitude(balanced)
+        return in_precision_of(np.sqrt(non_negative(squares, matrix, scale)), x)
+
+    def variance(self, X: Any) -> float:
+        """Return the variance of <w, phi(x)> over `X`: for a unit w, the variance along it."""
+        x = checked_samples(self.kernel, X, "X")
+        return float(self._products(x, self._sums_to(0)).var())
+
+    def _with(self, terms: list[Term]) -> Self:
+        twin = copy.copy(self)
+        twin._terms = terms
+        return twin
+
+    def _require_same_space(self, other: "DualVector") -> None:
+        if self.kernel is not other.kernel and self.kernel != other.kernel:
+            raise ValueError(f"The vectors' kernels differ: {self.kernel!r} and {other.kernel!r}.")
+
+    def _sums_to(self, total: float) -> bool:
+        """If so, the origin drops out, and the form of the kernel that ignores it is accurate."""
+        coef = np.concatenate([coef for _, coef in self._terms])
+        return bool(abs(coef.sum() - total) <= ROUNDING * np.abs(coef).sum())
+
+    def _matrices(self, x: Samples, for_centering: bool) -> list[KernelMatrix]:
+        return [
+            KernelMatrix(self.kernel, x, y, for_centering=for_centering) for y, _ in self._terms
+        ]
+
+    def _products(self, x: Samples, for_centering: bool) -> Array:
+        total = np.zeros(len(x))
+        for matrix, (_, coef) in zip(self._matrices(x, for_centering), self._terms, strict=True):
+            total += matrix @ coef[:, 0]
+        return total
+
+    def _magnitude(self, for_centering: bool) -> float:
+        """What |w|^2 would be if nothing in it cancelled."""
+        length = 0.0
+        for x, coef in self._terms:
+            own = self_similarities(self._matrices(x, for_centering)[0])
+            length += np.abs(coef[:, 0]) @ np.sqrt(np.abs(own))
+        return length**2
+
+
+def center_of_mass(X: Any, *, kernel: Any, sample_weight: Any = None, **params: Any) -> DualVector:
+    """Return the mean of phi(x) over the samples.
+
+    Parameters
+    ----------
+    X : samples
+    kernel : Kernel, str or callable
+    sample_weight : array-like of shape (len(X),), optional
+    **params
+        Parameters for a name or a function.
+
+    Returns
+    -------
+    DualVector
+    """
+    kernel = as_kernel(kernel, params)
+    x = checked_samples(kernel, X, "X")
+    weights = np.ones(len(x))
+    if sample_weight is not None:
+        weights = _per_sample(sample_weight, "sample_weight", len(x))
+        if weights.min() < 0 or not weights.any():
+            raise ValueError("sample_weight must not be negative, or all zero.")
+        weights /= weights.max()
+    return DualVector(x.data, weights / weights.sum(), kernel=kernel)
+
+
+def _per_sample(values: Any, name: str, count: int) -> Array:
+    if np.shape(values) != (count,):
+        raise ValueError(f"{name} must have shape ({count},) to match X, not {np.shape(values)}.")
+    return np.array(as_floats(values, name, ensure_2d=False, ensure_all_finite=True), dtype=float)
+
+
+def _are_same(x: Samples, y: Samples) -> bool:
+    if isinstance(x.data, np.ndarray) and x.data.dtype != object:
+        return isinstance(y.data, np.ndarray) and np.array_equal(x.data, y.data)
+    is_text = isinstance(x.data, list) and all(isinstance(item, str | bytes) for item in x.data)
+    return x is y or (is_text and isinstance(y.data, list) and x.data == y.data)

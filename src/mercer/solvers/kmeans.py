@@ -1,0 +1,220 @@
+"""Lloyd's algorithm in feature space, for many starts at once.
+
+A start keeps, for each cluster and sample, the weighted sum of the kernel over the cluster's
+members. An iteration needs the kernel's rows for only the samples that moved, and each such row
+serves every start in which its sample moved.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mercer._core.clusters import Nearest, SparseProduct
+from mercer._distances import squared_distances
+from mercer._execution import Report, progress, run
+from mercer._matrix import KernelMatrix
+from mercer._memory import memory_budget, require_memory
+from mercer._types import Array, Indices
+
+# An entry that costs less than this is computed again faster than it is read from memory.
+_WORTH_STORING_SECONDS = 6e-9
+_STORED_ENTRY_SECONDS = 1e-9
+# Objectives this close are a tie, which goes to the first, so that rounding decides nothing.
+_TIE = 1e-11
+_TYPICAL_PASSES = 8
+
+
+@dataclasses.dataclass
+class Clustering:
+    """`labels` name the nearest centre, and the centres are the means of `members`."""
+
+    labels: Indices
+    members: Indices
+    inertia: float = math.inf
+    n_iter: int = 0
+    converged: bool = False
+    center_norms: Array = dataclasses.field(default_factory=lambda: np.empty(0))
+
+
+def cluster_sums(matrix: KernelMatrix, columns: Any) -> Array:
+    """(K V)' for a CSR array V."""
+    sums = np.zeros((columns.shape[1], matrix.shape[0]))
+    run(SparseProduct(matrix.source, columns, sums), "Kernel product")
+    return sums
+
+
+def membership(labels: Indices, weights: Array, n_clusters: int) -> Any:
+    """A CSR array with each sample's weight in the column of its cluster."""
+    (rows,) = weights.nonzero()
+    return sparse.csr_array((weights[rows], (rows, labels[rows])), (len(labels), n_clusters))
+
+
+def fit_kmeans(
+    matrix: KernelMatrix,
+    weights: Array,
+    n_clusters: int,
+    init: str | Indices,
+    n_init: int,
+    max_iter: int,
+    random: np.random.RandomState,
+) -> Clustering:
+    """The best of `n_init` starts. `init` is "k-means++", "random" or labels."""
+    n = len(weights)
+    n_trials = 2 + int(math.log(n_clusters)) if isinstance(init, str) and init != "random" else 1
+    n_init = n_init if isinstance(init, str) else 1
+    start_bytes = 8 * n * (n_clusters + n_trials + 20)
+    require_memory(start_bytes, f"k-means on {n} samples", "Ask for fewer clusters.")
+    batch = max(1, min(n_init, int(memory_budget(n_init * start_bytes) // start_bytes)))
+    lloyd = _Lloyd(matrix.uncentered(), weights, n_clusters, max_iter, batch * start_bytes)
+    with progress("k-means", _TYPICAL_PASSES * matrix.product_seconds * n_init) as report:
+        if isinstance(init, str):
+            draws = random.uniform(size=(n_init, n_clusters, n_trials))
+            starts, best = _Seeder(lloyd, by_distance=init != "random"), None
+            for first in range(0, n_init, batch):
+                found = lloyd.solve(
+                    [Clustering(labels, labels) for labels in starts(draws[first : first + batch])],
+                    _part_of(report, first / n_init, min(batch, n_init - first) / n_init),
+                )
+                found = found if best is None else [best, *found]
+                best = found[_first_least(np.array([each.inertia for each in found]))]
+            assert best is not None
+        else:
+            (best,) = lloyd.solve([Clustering(init, init)], report)
+        # The last iteration again, on fresh sums: a far outlier that passed through a cluster
+        # leaves its rounding behind in the updated ones.
+        again = Clustering(best.members, best.members, n_iter=best.n_iter - 1)
+        return lloyd.solve([again], report)[0]
+
+
+def _part_of(report: Report, start: float, length: float) -> Report:
+    return lambda share: report(start + length * share)
+
+
+def _first_least(values: Array) -> int:
+    return int(np.argmax(values <= values.min() + _TIE * abs(values.min())))
+
+
+class _Lloyd:
+    def __init__(
+        self, matrix: KernelMatrix, weights: Array, n_clusters: int, max_iter: int, reserved: float
+    ) -> None:
+        self.matrix, self.n_clusters, self.max_iter = matrix, n_clusters, max_iter
+        # A power of two keeps the sums in range, and rounds nothing.
+        self.unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
+        self.weights = weights / self.unit
+        self.counted = self.weights > 0
+        self.diagonal = matrix.diagonal()
+        n = len(weights)
+        self.row_seconds = n * matrix.block(np.arange(1), None).source.entry_seconds
+        self.whole, self.whole_seconds = matrix, matrix.product_seconds
+        if self.row_seconds > n * _WORTH_STORING_SECONDS:
+            triangle = 4.0 * n * (n + 1024)
+            room = max(memory_budget(triangle + reserved) - reserved, 0)
+            self.whole = matrix.stored(room)
+            self.whole_seconds *= 1 - room / triangle
+            self.whole_seconds += _STORED_ENTRY_SECONDS * room / 8
+
+    def solve(self, starts: list[Clustering], report: Report) -> list[Clustering]:
+        n, k = len(self.weights), self.n_clusters
+        changes = [membership(start.members, self.weights, k) for start in starts]
+        sums = cluster_sums(self.whole, sparse.hstack(changes, format="csr"))
+        active = dict(enumerate(starts))
+        while True:
+            moves = []
+            for place, start in list(active.items()):
+                before = start.members
+                if self._iterate(start, sums[place * k : (place + 1) * k]):
+                    del active[place]
+                    continue
+                (moved,) = ((start.members != before) & self.counted).nonzero()
+                for labels, sign in (before, -1), (start.members, 1):
+                    moves.append((sign * self.weights[moved], moved, place * k + labels[moved]))
+            if not active:
+                return starts
+            values, rows, columns = map(np.concatenate, zip(*moves, strict=True))
+            self._update(sums, sparse.csr_array((values, (rows, columns)), (n, len(sums))))
+            # The number of moves falls about geometrically.
+            report(1 - math.log1p(len(rows) / 2) / math.log1p(n * len(starts)))
+
+    def _iterate(self, start: Clustering, sums: Array) -> bool:
+        """Assign the samples to the centres, and say whether this start is finished."""
+        members, weights = start.members, self.weights
+        sizes = np.bincount(members, weights, self.n_clusters)
+        inverse = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
+        own = sums.take(members * len(members) + np.arange(len(members))) * inverse[members]
+        norms = np.bincount(members, weights * own, self.n_clusters) * inverse
+        start.center_norms = np.where(sizes > 0, norms, np.inf)
+        nearest = run(Nearest(sums, -2 * inverse, start.center_norms))
+        squares = nearest.least + self.diagonal
+        start.inertia = float((weights * squares).sum()) * self.unit
+        if not math.isfinite(start.inertia):
+            raise ValueError("The k-means objective overflows float64.")
+        start.labels = nearest.labels
+        start.n_iter += 1
+        proposal = self._repaired(start.labels, squares)
+        start.converged = not ((proposal != members) & self.counted).any()
+        if start.converged or start.n_iter >= self.max_iter:
+            return True
+        start.members = proposal
+        return False
+
+    def _update(self, sums: Array, changes: Any) -> None:
+        (moved,) = np.diff(changes.indptr).nonzero()
+        if len(moved) * self.row_seconds < self.whole_seconds:
+            rows = self.matrix.block(moved, None)
+            run(SparseProduct(rows.source, changes[moved], sums, transposed=True))
+        else:
+            run(SparseProduct(self.whole.source, changes, sums))
+
+    def _repaired(self, labels: Indices, squares: Array) -> Indices:
+        """Give each empty cluster the farthest sample, and its copies, that another can spare."""
+        empty = list(np.flatnonzero(np.bincount(labels, self.weights, self.n_clusters) == 0))
+        if not empty:
+            return labels
+        labels, squares = labels.copy(), np.where(self.counted, squares, -np.inf)
+        while empty and squares[farthest := squares.argmax()] > -np.inf:
+            (fellows,) = ((labels == labels[farthest]) & self.counted).nonzero()
+            apart = squared_distances(self.matrix.block(np.array([farthest]), fellows))[0] > 0
+            copies = np.union1d(fellows[~apart], [farthest])
+            squares[copies] = -np.inf
+            if len(copies) < len(fellows):
+                labels[copies] = empty.pop(0)
+        return labels
+
+
+class _Seeder:
+    """Picks distinct samples as centres: by greedy k-means++, or else by weight alone."""
+
+    def __init__(self, lloyd: _Lloyd, by_distance: bool) -> None:
+        self.matrix, self.weights, self.by_distance = lloyd.matrix, lloyd.weights, by_distance
+        # Draws run over the samples by distance from their mean, so that neither the order of
+        # the rows nor repeating one in place of a weight changes what a seed picks.
+        to_mean = lloyd.diagonal - 2 * (lloyd.whole @ (self.weights / self.weights.sum()))
+        self.order = np.argsort(to_mean, kind="stable")
+
+    def __call__(self, draws: Array) -> Indices:
+        """Labels for each start, from uniform numbers for each start, cluster and trial."""
+        n_starts, n_clusters, n_trials = draws.shape
+        n = len(self.weights)
+        labels, closest = np.zeros((n_starts, n), np.intp), np.full((n_starts, n), np.inf)
+        for cluster in range(n_clusters):
+            trials = n_trials if cluster else 1
+            picks = [self._pick(closest[s], draws[s, cluster, :trials]) for s in range(n_starts)]
+            squares = squared_distances(self.matrix.block(np.concatenate(picks), None))
+            for s, options in enumerate(squares.reshape(n_starts, trials, n)):
+                np.minimum(np.maximum(options, 0, out=options), closest[s], out=options)
+                best = options[_first_least(np.einsum("tn,n", options, self.weights))]
+                labels[s, best < closest[s]] = cluster
+                closest[s] = best
+        return labels
+
+    def _pick(self, closest: Array, draws: Array) -> Indices:
+        odds = closest if self.by_distance and closest[0] < np.inf else closest > 0
+        totals = np.cumsum((odds * self.weights)[self.order])
+        if not totals[-1]:  # every sample is a centre already
+            return np.full(len(draws), self.weights.argmax())
+        picks: Indices = self.order[np.searchsorted(totals, (1 - draws) * totals[-1])]
+        return picks
