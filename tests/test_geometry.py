@@ -255,3 +255,14 @@ def test_explicit_features(X, dtype):
 def test_bad_input(call, message, X):
     with pytest.raises(ValueError, match=message):
         call(X)
+
+
+def test_string_kernel_that_multiplies_without_its_entries(rng):
+    words = ["".join(rng.choice(list("acgt"), 12)) for _ in range(120)]
+    kernel = kernels.Spectrum(2)
+    K, contrast = kernel(words), np.repeat([1 / 60, -1 / 60], 60)
+    halves = words[:60], words[60:]
+    assert_close(geometry.squared_mmd(*halves, kernel=kernel), contrast @ K @ contrast)
+    assert_close(geometry.mmd_test(*halves, kernel=kernel).statistic, contrast @ K @ contrast)
+    expected = (center(K[:60, :60]) * K[60:, 60:]).mean()
+    assert_close(geometry.hsic_test(*halves, kernel=kernel).statistic, expected)

@@ -190,3 +190,12 @@ def test_stays_within_max_memory(rng):
 def test_bad_input(options, weights, message):
     with pytest.raises(ValueError, match=message):
         KernelKMeans(**{"n_clusters": 2} | options).fit(np.eye(4), sample_weight=weights)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Spectrum(2), kernels.GapWeighted(2, 0.5).normalized()])
+def test_string_kernels_follow_the_naive_iteration(kernel, rng):
+    words = ["".join(rng.choice(list("acgt"), 12)) for _ in range(1500)]
+    start, weights = rng.integers(3, size=1500), rng.uniform(1, 2, 1500)
+    model = KernelKMeans(3, kernel=kernel, init=start).fit(words, sample_weight=weights)
+    np.testing.assert_array_equal(model.labels_, naive_lloyd(kernel(words), start, weights, 3))
+    np.testing.assert_array_equal(model.predict(words), model.labels_)

@@ -1,4 +1,5 @@
 from mercer import geometry
+from mercer.estimators._discriminant import KernelDiscriminantAnalysis
 from mercer.estimators._kmeans import KernelKMeans
 
-__all__ = ["KernelKMeans", "geometry"]
+__all__ = ["KernelDiscriminantAnalysis", "KernelKMeans", "geometry"]

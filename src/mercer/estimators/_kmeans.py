@@ -56,6 +56,12 @@ class KernelKMeans(
     kernel_ : Kernel
     """
 
+    n_clusters: int
+    init: Any
+    n_init: int
+    max_iter: int
+    random_state: Any
+
     _parameter_constraints = KernelEstimator._parameter_constraints | {
         "n_clusters": [Interval(Integral, 1, None, closed="left")],
         "init": [StrOptions({"k-means++", "random"}), "array-like"],
@@ -78,16 +84,7 @@ class KernelKMeans(
         max_iter: int = 300,
         random_state: Any = None,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.random_state = random_state
+        self._set_arguments(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,19 +93,19 @@ class KernelKMeans(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`. A weight counts as that many copies of its sample, and `y` is ignored."""
-        matrix = self._training_matrix(X)
-        count = len(matrix.x)
-        if count < self.n_clusters:
-            raise ValueError(f"n_samples={count} should be >= n_clusters={self.n_clusters}.")
-        weights = checked_weights(sample_weight, count)
-        init = self.init if isinstance(self.init, str) else self._checked_labels(count)
-        random = check_random_state(self.random_state)
-        found = fit_kmeans(
-            matrix, weights, self.n_clusters, init, self.n_init, self.max_iter, random
-        )
-        self._store(found, weights / weights.max())
-        if not self._is_precomputed:
-            self._keep("X_fit_", matrix.x)
+        with self._fitting(X) as matrix:
+            count = len(matrix.x)
+            if count < self.n_clusters:
+                raise ValueError(f"n_samples={count} should be >= n_clusters={self.n_clusters}.")
+            weights = checked_weights(sample_weight, count)
+            init = self.init if isinstance(self.init, str) else self._checked_labels(count)
+            random = check_random_state(self.random_state)
+            found = fit_kmeans(
+                matrix, weights, self.n_clusters, init, self.n_init, self.max_iter, random
+            )
+            self._store(found, weights / weights.max())
+            if not self._is_precomputed:
+                self._keep("X_fit_", matrix.x)
         if not found.converged:
             message = f"Samples still moved after max_iter={self.max_iter} iterations."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

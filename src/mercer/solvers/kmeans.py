@@ -25,6 +25,7 @@ _STORED_ENTRY_SECONDS = 1e-9
 # Objectives this close are a tie, which goes to the first, so that rounding decides nothing.
 _TIE = 1e-11
 _TYPICAL_PASSES = 8
+_DENSE_COLUMNS = 8
 
 
 @dataclasses.dataclass
@@ -42,8 +43,22 @@ class Clustering:
 def cluster_sums(matrix: KernelMatrix, columns: Any) -> Array:
     """(K V)' for a CSR array V."""
     sums = np.zeros((columns.shape[1], matrix.shape[0]))
-    run(SparseProduct(matrix.source, columns, sums), "Kernel product")
+    _add_sums(matrix, columns, sums)
     return sums
+
+
+def _add_sums(matrix: KernelMatrix, columns: Any, sums: Array) -> None:
+    used = np.unique(columns.indices)
+    if len(used) * matrix.product_seconds >= _sweep_seconds(matrix):
+        run(SparseProduct(matrix.source, columns, sums), "Kernel product")
+        return
+    # Some kernels, such as those on counts of substrings, multiply without their entries.
+    for part in np.array_split(used, len(used) // _DENSE_COLUMNS + 1):
+        sums[part] += (matrix @ columns[:, part].toarray()).T
+
+
+def _sweep_seconds(matrix: KernelMatrix) -> float:
+    return matrix.source.entry_seconds * len(matrix.x) * len(matrix.y) / (1 + matrix.symmetric)
 
 
 def membership(labels: Indices, weights: Array, n_clusters: int) -> Any:
@@ -109,8 +124,10 @@ class _Lloyd:
         self.diagonal = matrix.diagonal()
         n = len(weights)
         self.row_seconds = n * matrix.block(np.arange(1), None).source.entry_seconds
-        self.whole, self.whole_seconds = matrix, matrix.product_seconds
-        if self.row_seconds > n * _WORTH_STORING_SECONDS:
+        self.whole, self.whole_seconds = matrix, _sweep_seconds(matrix)
+        if matrix.product_seconds < self.whole_seconds:
+            self.whole_seconds = min(self.whole_seconds, n_clusters * matrix.product_seconds)
+        elif self.row_seconds > n * _WORTH_STORING_SECONDS:
             triangle = 4.0 * n * (n + 1024)
             room = max(memory_budget(triangle + reserved) - reserved, 0)
             self.whole = matrix.stored(room)
@@ -167,7 +184,7 @@ class _Lloyd:
             rows = self.matrix.block(moved, None)
             run(SparseProduct(rows.source, changes[moved], sums, transposed=True))
         else:
-            run(SparseProduct(self.whole.source, changes, sums))
+            _add_sums(self.whole, changes, sums)
 
     def _repaired(self, labels: Indices, squares: Array) -> Indices:
         """Give each empty cluster the farthest sample, and its copies, that another can spare."""
