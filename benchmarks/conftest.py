@@ -1,5 +1,6 @@
 """The harness: times each contender of a row in one run, and prints the table of ratios."""
 
+import copy
 import dataclasses
 import gc
 import re
@@ -20,6 +21,7 @@ class Row:
     seconds: dict = dataclasses.field(default_factory=dict)
     peak_bytes: dict = dataclasses.field(default_factory=dict)
     notes: list = dataclasses.field(default_factory=list)
+    n_rows: int = 0  # set for the points of the plot
 
 
 ROWS = pytest.StashKey[dict]()
@@ -27,6 +29,7 @@ ROWS = pytest.StashKey[dict]()
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="folder of data sets; see docs/performance.md")
+    parser.addoption("--plot", type=Path, help="where to draw time against the number of rows")
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +49,9 @@ class Measure:
     def __call__(self, title, function, goal="", rounds=3, iterations=1, scale=1):
         """Return the function's result. `scale` extrapolates a time taken on a sample."""
         self.row = self.rows.setdefault(title, Row(goal))
-        self.benchmark.group = title
+        # The fixture is for one measurement, and a test may take several.
+        benchmark = copy.copy(self.benchmark)
+        benchmark.group, self.benchmark.skipped = title, True
         gc.collect()
         time.sleep(PAUSE_SECONDS)
         Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
@@ -57,12 +62,15 @@ class Measure:
             results.append(function())
 
         if iterations == 1:  # frees the last result outside the timed part
-            self.benchmark.pedantic(call, setup=results.clear, rounds=rounds)
+            benchmark.pedantic(call, setup=results.clear, rounds=rounds)
         else:
-            results.append(self.benchmark.pedantic(function, rounds=rounds, iterations=iterations))
-        self.row.seconds[self.contender] = self.benchmark.stats["min"] * scale
+            results.append(benchmark.pedantic(function, rounds=rounds, iterations=iterations))
+        self.row.seconds[self.contender] = benchmark.stats["min"] * scale
         self.row.peak_bytes[self.contender] = resident_bytes("VmHWM") - before
         return results[-1]
+
+    def plot(self, n_rows):
+        self.row.n_rows = n_rows
 
     def note(self, text):
         self.row.notes.append(f"{self.contender}: {text}")
@@ -79,7 +87,24 @@ def duration(seconds):
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
+def draw_scaling(rows, path):
+    from matplotlib.figure import Figure
+
+    axes = Figure(figsize=(6, 3.6), layout="constrained").subplots()
+    points = sorted((row for row in rows if row.n_rows), key=lambda row: row.n_rows)
+    for name in dict.fromkeys(name for row in points for name in row.seconds):
+        own = [(row.n_rows, row.seconds[name]) for row in points if name in row.seconds]
+        axes.loglog(*zip(*own, strict=True), "o-", label=name)
+    axes.set_xticks([row.n_rows for row in points], [f"{row.n_rows:,}" for row in points])
+    axes.set_xticks([], minor=True)
+    axes.set(xlabel="training rows", ylabel="seconds", title="Exact kernel ridge on diamonds")
+    axes.legend()
+    axes.figure.savefig(path, dpi=100)
+
+
 def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("--plot"):
+        draw_scaling(config.stash[ROWS].values(), config.getoption("--plot"))
     write = terminalreporter.write_line
     write("| Work | mercer | Peak MB | Peers | Ratio to the fastest | Goal | Notes |")
     write("|---|---|---|---|---|---|---|")

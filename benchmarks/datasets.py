@@ -1,5 +1,6 @@
 """Tables for the benchmarks: real ones from a folder, or generated ones of the same shape."""
 
+import functools
 import gzip
 import warnings
 from pathlib import Path
@@ -25,8 +26,9 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-
 class Datasets:
     def __init__(self, folder):
         self.folder = folder
+        self.table = functools.cache(self._table)
 
-    def table(self, name):
+    def _table(self, name):
         """Standardised X, and y, which is standardised too for a regression."""
         X, y = self._read(name) or self._generate(name)
         if name not in KEEP_ORDER:

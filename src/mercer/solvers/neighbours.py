@@ -1,5 +1,7 @@
 """A sparse approximate inverse Cholesky factor (block Vecchia) of what a low-rank part leaves."""
 
+import dataclasses
+
 import numpy as np
 from scipy import sparse
 
@@ -10,20 +12,22 @@ from mercer.solvers.cholesky import Factor
 from mercer.solvers.dense import MULTIPLY_SECONDS
 
 GROUP = 64
-CONTEXT = 320
+CONTEXT = 448
 _WIDTH = GROUP + CONTEXT
 
 
 def build_seconds(matrix: KernelMatrix, rank: int, itemsize: int) -> float:
     size = matrix.shape[0]
-    multiplications = _WIDTH * rank * (_WIDTH / 2 / GROUP + 1.5) * itemsize / 8 + _WIDTH**3 / GROUP
-    search = matrix.product_seconds / 4 + size * size / GROUP * 3e-8
+    multiplications = (
+        _WIDTH * rank * (_WIDTH / 2 / GROUP + 1.5) * itemsize / 8 + _WIDTH**3 / GROUP / 2
+    )
+    search = matrix.product_seconds + size * size * 1.2e-9
     entries = size * _WIDTH**2 / GROUP / 2 * matrix.source.entry_seconds
     return size * multiplications * MULTIPLY_SECONDS + search + entries
 
 
 def build_bytes(size: int, rank: int, itemsize: int) -> float:
-    return size * (_WIDTH + rank) * itemsize + size * _WIDTH / GROUP * 100
+    return size * (_WIDTH + rank) * itemsize + size * (_WIDTH / GROUP * 100 + 16 * GROUP)
 
 
 class NeighbourWhitener:
@@ -35,13 +39,19 @@ class NeighbourWhitener:
 
     def __init__(self, matrix: KernelMatrix, shift: Array, factor: Array) -> None:
         size, rank = factor.shape
-        groups = _find_groups(matrix)
+        plain = matrix.uncentered()
+        half_norms = plain.diagonal() / 2
+        # Minus half the squared distance in feature space.
+        closeness = dataclasses.replace(plain, offsets=(half_norms, half_norms))
+        shuffled = np.random.default_rng(0).permutation(size)
+        groups, group_of = _find_groups(closeness, shuffled)
         self._blocks = np.zeros((len(groups), GROUP, _WIDTH), factor.dtype)
         self._members = np.zeros((len(groups), _WIDTH), np.intp)
         self.whitened = np.zeros((len(groups) * GROUP, rank), factor.dtype)
 
         def whiten(g: int) -> None:
-            members, count = groups[g]
+            context = _find_context(closeness, groups[g], shuffled[group_of[shuffled] < g])
+            members, count = np.concatenate([context, groups[g]]), len(groups[g])
             known = factor[members]
             block = matrix.block(members, members).toarray()
             block -= known @ known.T
@@ -70,27 +80,30 @@ class NeighbourWhitener:
         return result
 
 
-def _find_groups(matrix: KernelMatrix) -> list[tuple[Indices, int]]:
-    """Each group's context followed by its own samples, and how many those are."""
-    plain = matrix.uncentered()
-    half_norms = plain.diagonal() / 2
-    free = np.ones(len(half_norms), bool)
+def _find_groups(closeness: KernelMatrix, seeds: Indices) -> tuple[list[Indices], Indices]:
+    """Each seed that is still free takes the free samples nearest to it."""
+    groups: list[Indices] = []
+    group_of = np.full(len(seeds), -1)
+    for seed in seeds:
+        while group_of[seed] < 0:
+            free = np.flatnonzero(group_of < 0)
+            scores = closeness.block(np.array([seed]), None).toarray()[0]
+            groups.append(_best(free, scores[free], GROUP))
+            group_of[groups[-1]] = len(groups) - 1
+    return groups, group_of
 
-    def closeness(samples: Indices) -> Array:
-        """Minus half the mean squared distance to those samples, up to a constant."""
-        rows = plain.block(samples, None)
-        return rows.transposed_product(np.full(len(samples), 1 / len(samples))) - half_norms
 
-    def closest(scores: Array, among: Indices, count: int) -> Indices:
-        if len(among) <= count:
-            return among
-        return among[np.argpartition(scores[among], -count)[-count:]]
+def _find_context(closeness: KernelMatrix, group: Indices, earlier: Indices) -> Indices:
+    """The earlier samples nearest to any member, by that member's own standard of near."""
+    if len(earlier) <= CONTEXT:
+        return earlier
+    scores = closeness.block(group, earlier).toarray()
+    # The median of 16 random parts' nearest is about the eleventh nearest, without a sort.
+    parts = scores[:, : len(earlier) // 16 * 16].reshape(len(group), 16, -1)
+    standards = -np.median(parts.max(axis=2), axis=1)
+    scores /= np.maximum(standards, 1e-6 * standards.max() + 1e-150)[:, None]
+    return _best(earlier, scores.max(axis=0), CONTEXT)
 
-    groups = []
-    for seed in np.random.default_rng(0).permutation(len(free)):
-        while free[seed]:
-            group = closest(closeness(np.array([seed])), np.flatnonzero(free), GROUP)
-            context = closest(closeness(group[:: GROUP // 16]), np.flatnonzero(~free), CONTEXT)
-            free[group] = False
-            groups.append((np.concatenate([context, group]), len(group)))
-    return groups
+
+def _best(samples: Indices, scores: Array, count: int) -> Indices:
+    return samples if len(samples) <= count else samples[np.argpartition(scores, -count)[-count:]]

@@ -315,7 +315,7 @@ class System:
 
 def _expected_steps(mean_eigenvalue: float) -> float:
     """From the remainder's mean eigenvalue over alpha. Fitted to observed runs."""
-    return 3 + 12 * mean_eigenvalue**0.4
+    return 2 + 13 * math.pow(mean_eigenvalue, 0.42)
 
 
 def _expected_steps_with_neighbours(steps: float) -> float:
