@@ -1,5 +1,6 @@
 project(
   'mercer',
+  'c',
   'cpp',
   'cython',
   version: '0.1.0',
