@@ -146,6 +146,14 @@ def test_spectrum_counts_stay_exact_when_large():
     assert_array_equal(Spectrum(3)(["a" * n for n in lengths]), np.outer(lengths - 2, lengths - 2))
 
 
+def test_spectrum_of_repetitive_strings_outgrows_short_tallies(isa, rng):
+    kernel = Spectrum(3)
+    strings = [*random_strings(rng, 70, 60), "a" * 4097, "ac" * 900]
+    assert_array_equal(kernel(strings), enumerated(kernel, strings))
+    longer = "a" * 70_000
+    assert_array_equal(kernel([longer], strings)[0, -2:], [69_998 * 4095, 0])
+
+
 def test_spectrum_tells_apart_strings_whose_hashes_collide():
     # Any polynomial hash modulo 2^64 confuses a long Thue-Morse word with its complement.
     word = [i.bit_count() % 2 for i in range(2048)]
@@ -292,3 +300,13 @@ def test_algebra_and_columns(rng):
     for frame in pd.DataFrame, pl.DataFrame:
         table = frame({"text": strings, "size": numbers[:, 0]})
         assert_allclose(mixed(table), S + np.exp(-((numbers - numbers.T) ** 2)), rtol=1e-13)
+
+
+@pytest.mark.parametrize("explicit", [False, True])
+def test_sums_over_a_million_symbols_do_not_drift(monkeypatch, explicit):
+    use_features(monkeypatch, explicit)
+    n, decay = 1_000_000, 0.7
+    expected = decay**2 * math.fsum((n - span + 1) * decay**span for span in range(2, 200))
+    kernel = GapWeighted(2, decay)
+    assert_allclose(kernel(["a" * n], ["aa"]), expected, rtol=2e-13)
+    assert_allclose(kernel(["aa"], ["a" * n]), expected, rtol=2e-13)

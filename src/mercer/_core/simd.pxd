@@ -1,5 +1,5 @@
 cimport numpy as cnp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint16_t
 from libcpp cimport bool
 
 
@@ -28,6 +28,10 @@ cdef extern from "loops.h" nogil:
         CHI2 "TERM_CHI2"
         MIN "TERM_MIN"
         EQUAL "TERM_EQUAL"
+
+    cdef enum:
+        TALLY_WIDTH
+        TERMS_PER_SUM
 
     cdef struct Affine "MercerAffine":
         double a, b, c, d
@@ -65,6 +69,8 @@ cdef extern from "loops.h" nogil:
         void (*extent)(const void*, Py_ssize_t, double*, double*) nogil
         void (*gap_weighted)(const int32_t*, Py_ssize_t, Panel, Py_ssize_t, double, double*) nogil
         void (*all_subsequences)(const int32_t*, Py_ssize_t, Panel, double*) nogil
+        void (*sum_tallies)(
+            const int32_t*, Py_ssize_t, const uint16_t*, Py_ssize_t, double*, Py_ssize_t) nogil
 
 
 cdef Loops* loops_for(int itemsize) noexcept nogil

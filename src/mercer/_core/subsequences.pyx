@@ -9,7 +9,7 @@ from libc.string cimport memset
 from libcpp.algorithm cimport sort
 
 from mercer._core.driver cimport BY_ROWS, Job, Tile, Worker, cancelled, scratch
-from mercer._core.simd cimport Matrix, Panel, as_matrix
+from mercer._core.simd cimport TERMS_PER_SUM, Matrix, Panel, as_matrix, loops_for
 from mercer._core.source cimport Source
 from mercer._core.strings cimport Strings
 
@@ -64,7 +64,7 @@ cdef class Subsequences(Source):
     cdef prepare(self, Strings x, Strings y, Py_ssize_t depth):
         self.x, self.y, self.depth = x, y, depth
         self.describe(x.count, y.count, 8, x is y, 0)
-        cells = (1 + x.lengths.sum() / max(x.count, 1)) * (1 + y.lengths.sum() / max(y.count, 1))
+        cells = (1 + x.mean_length) * (1 + y.mean_length)
         self.pair_seconds = 2e-8 + cells * (depth + 1) * STEP_SECONDS / self.loops.lanes
         self.entry_seconds = min(self.pair_seconds, LONGEST_TILE_SECONDS / self.loops.lanes**2)
 
@@ -84,7 +84,7 @@ cdef class Subsequences(Source):
 
     cdef inline Py_ssize_t rows_per_poll(self, Panel panel) noexcept nogil:
         # 12 is a multiple of the rows that any of the loops takes at once.
-        return 12 * (1 + STEPS_PER_POLL // (12 * (1 + panel.length * self.depth)))
+        return 12 * (1 + min(STEPS_PER_POLL // (panel.length * self.depth), TERMS_PER_SUM) // 12)
 
     cdef bint pack(self, Strings strings, Member* members, Py_ssize_t count, Panel* panel,
                    Worker* worker) noexcept nogil:
@@ -210,13 +210,15 @@ cdef class FixedLength(Subsequences):
     cdef bint compare(self, const int32_t* symbols, Py_ssize_t n, Panel panel, Wide* counts,
                       Worker* worker) noexcept nogil:
         cdef Py_ssize_t lanes = self.loops.lanes, done = 0, rows = self.rows_per_poll(panel), lane
-        cdef double[MAX_LANES] totals
+        cdef double[MAX_LANES] totals, part
         memset(totals, 0, sizeof(totals))
         if min(n, panel.length) > self.depth:
             memset(panel.table, 0, 8 * lanes * panel.length * self.depth)
             while done < n:
+                memset(part, 0, sizeof(part))
                 self.loops.gap_weighted(
-                    symbols + done, min(rows, n - done), panel, self.depth, self.decay, totals)
+                    symbols + done, min(rows, n - done), panel, self.depth, self.decay, part)
+                self.loops.accumulate(part, totals, lanes)
                 done += rows
                 if cancelled(worker):
                     return True
@@ -288,33 +290,41 @@ cdef class FixedLengthFeatures(Job):
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef const int32_t* codes = self.strings.codes + self.strings.start[tile.row]
-        cdef Py_ssize_t longest = self.out.cols // self.alphabet, total = 0, size = 1, i, k, _level
+        cdef Py_ssize_t length = self.strings.length[tile.row], width = self.out.cols, i, _level
+        cdef Py_ssize_t total = 0
         for _level in range(self.p):
-            total, size = total + size, size * self.alphabet
+            total = total * self.alphabet + 1
         # The faded weights of the subsequences of each length below p, longest first.
         cdef double* weights = <double*>scratch(worker, 8 * total)
-        cdef double* shorter
-        cdef double* longer
-        cdef double decay = self.decay
+        cdef double* part = <double*>scratch(worker, 8 * width)
+        cdef double* row = <double*>self.out.data + tile.row * self.out.stride
         cdef Py_ssize_t per_poll = 1 + STEPS_PER_POLL // total
-        if weights == NULL:
+        if weights == NULL or part == NULL:
             return True
         memset(weights, 0, 8 * total)
-        for i in range(self.strings.length[tile.row]):
+        for i in range(length):
+            if i % TERMS_PER_SUM == 0:
+                memset(part, 0, 8 * width)
             weights[total - 1] = 1
-            longer = <double*>self.out.data + tile.row * self.out.stride
-            shorter, size = weights, longest
-            for _level in range(self.p):
-                if codes[i] < self.alphabet:
-                    longer += codes[i] * size
-                    for k in range(size):
-                        longer[k] += shorter[k]
-                for k in range(size):
-                    shorter[k] = shorter[k] * decay if shorter[k] > 1e-150 else 0  # no subnormals
-                longer, shorter, size = shorter, shorter + size, size // self.alphabet
+            self.extend(codes[i], weights, part)
+            if (i + 1) % TERMS_PER_SUM == 0 or i + 1 == length:
+                loops_for(8).accumulate(part, row, width)
             if (i + 1) % per_poll == 0 and cancelled(worker):
                 return True
         return False
+
+    cdef void extend(self, Py_ssize_t code, double* shorter, double* longer) noexcept nogil:
+        """Append one symbol to each subsequence, and let it be a gap in each too."""
+        cdef Py_ssize_t size = self.out.cols, k, _level
+        cdef double decay = self.decay
+        for _level in range(self.p):
+            size //= self.alphabet
+            if code < self.alphabet:
+                for k in range(size):
+                    longer[code * size + k] += shorter[k]
+            for k in range(size):
+                shorter[k] = decay * (shorter[k] if shorter[k] > 1e-150 else 0)  # no subnormals
+            longer, shorter = shorter, shorter + size
 
 
 def features_seconds(Strings strings, p, alphabet):

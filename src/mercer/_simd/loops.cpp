@@ -50,4 +50,5 @@ void MERCER_LOADER(MercerLoops* float32, MercerLoops* float64) {
   load_table<double>(float64);
   float64->gap_weighted = gap_weighted;
   float64->all_subsequences = all_subsequences;
+  float64->sum_tallies = sum_tallies;
 }

@@ -15,6 +15,11 @@ enum MercerOp {
 // A metric is the sum of one of these terms over the features.
 enum MercerTerm { TERM_DOT, TERM_SQUARED, TERM_L1, TERM_CHI2, TERM_MIN, TERM_EQUAL, TERM_COUNT };
 
+enum {
+  TALLY_WIDTH = 64,
+  TERMS_PER_SUM = 1024  // a longer sum of like terms is split, as its roundings would pile up
+};
+
 struct MercerAffine { double a, b, c, d; };
 
 struct MercerMatrix {
@@ -75,6 +80,10 @@ struct MercerLoops {
                        double decay, double* totals);
   // The table starts as length x 2 vectors of 1. The count is its last but one times 2^exponents.
   void (*all_subsequences)(const int32_t* symbols, ptrdiff_t n, MercerPanel, double* exponents);
+  // out[j] = sum_k tallies[codes[k], j] for j < count. The rows are aligned and TALLY_WIDTH wide.
+  // Any `batch` of them must sum within 16 bits, and all n within 31.
+  void (*sum_tallies)(const int32_t* codes, ptrdiff_t n, const uint16_t* tallies, ptrdiff_t batch,
+                      double* out, ptrdiff_t count);
 };
 
 // Fills the two tables. False if the build or the CPU lacks that instruction set.

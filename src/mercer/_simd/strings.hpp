@@ -1,5 +1,5 @@
-// Dynamic programmes of one string against a panel of others, one in each lane. A sweep along the
-// panel advances several rows of the table at once, which hides the latency of their running sums.
+// One string against a panel of others, one in each lane. The dynamic programmes advance several
+// rows of their table in each sweep, which hides the latency of the running sums.
 #pragma once
 #include "vector.hpp"
 
@@ -31,7 +31,7 @@ void gap_weighted_rows(const int32_t* symbols, Index n, MercerPanel panel, Index
   Doubles in_registers[Rows * (Levels ? Levels : 1)];
   Doubles* running = Levels ? in_registers : (Doubles*)panel.table + panel.length * levels;
   for (Index i = 0; i < n; i += Rows) {
-    Doubles own[Rows], total = {};
+    Doubles own[Rows], part = {}, total = {};
     UNROLL for (int r = 0; r < Rows; ++r) own[r] = symbol_at(symbols, i + r, n);
     UNROLL for (Index k = 0; k < Rows * levels; ++k) running[k] = Doubles{};
     Doubles* column = (Doubles*)panel.table;
@@ -56,9 +56,10 @@ void gap_weighted_rows(const int32_t* symbols, Index n, MercerPanel panel, Index
       }
       Doubles complete = (Doubles)(equal[0] & (Bits<double>)shorter[0]);
       UNROLL for (int r = 1; r < Rows; ++r) complete += (Doubles)(equal[r] & (Bits<double>)shorter[r]);
-      total += complete;
+      part += complete;
+      if (__builtin_expect(j % TERMS_PER_SUM == TERMS_PER_SUM - 1, 0)) total += part, part = Doubles{};
     }
-    store(totals, load(totals) + total);
+    store(totals, load(totals) + (total + part));
   }
 }
 
@@ -114,6 +115,26 @@ void all_subsequences(const int32_t* symbols, Index n, MercerPanel panel, double
     }
     if ((i + rows) % rows_per_scale == 0 || i + rows >= n) rescale(columns, panel.length, exponents);
   }
+}
+
+void sum_tallies(const int32_t* codes, Index n, const uint16_t* tallies, Index batch, double* out,
+                 Index count) {
+  // AVX-512 adds 16-bit lanes only with an extension that we do not ask for.
+  constexpr int bytes = MERCER_BYTES < 32 ? MERCER_BYTES : 32, vectors = 2 * TALLY_WIDTH / bytes;
+  using Shorts = VectorOf<uint16_t, bytes>::type;
+  int32_t totals[TALLY_WIDTH] = {};
+  for (Index first = 0; first < n; first += batch) {
+    Shorts sums[vectors] = {};
+    for (Index k = first; k < smaller(first + batch, n); ++k)
+      UNROLL for (int v = 0; v < vectors; ++v) sums[v] += ((const Shorts*)tallies)[Index(codes[k]) * vectors + v];
+    uint16_t lanes[TALLY_WIDTH];
+    UNROLL for (int v = 0; v < vectors; ++v) {
+      const Shorts sum = sums[v];
+      __builtin_memcpy(lanes + v * bytes / 2, &sum, bytes);
+    }
+    for (int j = 0; j < TALLY_WIDTH; ++j) totals[j] += lanes[j];
+  }
+  for (Index j = 0; j < count; ++j) out[j] = totals[j];
 }
 
 }  // namespace

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mercer import _sweeps
 from mercer._core.simd import Term
-from mercer._core.strings import Strings, Substrings
+from mercer._core.strings import LONGEST_TALLIED, EqualCodes, Strings, Substrings
 from mercer._core.subsequences import (
     AnyLength,
     FixedLength,
@@ -32,6 +33,7 @@ MAX_TABLE = 10_000_000
 # Up to this p, no explicit feature or dot product of them can overflow.
 _MAX_EXPLICIT_P = 12
 _MAX_EXPLICIT_BYTES = 2**29
+_MAX_TALLIED_CODES = 4096  # their table then fits in 512 kB of L2
 _MULTIPLY_SECONDS = 5e-11
 _SETUP_SECONDS = 1e-4
 
@@ -55,13 +57,34 @@ class Spectrum(StructuredKernel):
     domains = {"p": whole(1, 1_000_000)}
 
     def formula(self, pair: Pair) -> Expression:
-        queries, training = _encoded(Pair(pair.x.root, pair.y.root))
+        key, roots = ("substrings", self.p), Pair(pair.x.root, pair.y.root)
+        queries, training = _encoded(roots)
+        substrings = pair.y.shared(key, lambda _: Substrings(training, int(self.p)))
+        known, n_codes = substrings.encoded, substrings.n_codes
 
-        def count(_: Samples, known: Substrings | None) -> tuple[Any, Substrings]:
-            substrings = known or Substrings(training, int(self.p))
-            return substrings.count(queries if known else training), substrings
+        def encode(_: Samples, is_query: bool | None) -> tuple[Strings, bool]:
+            return substrings.encode(queries) if is_query else known, True
 
-        return count_product(pair, ("substrings", self.p), count)
+        def count(_: Samples, is_query: bool | None) -> tuple[Any, bool]:
+            return _code_counts(encode_pair(roots, key, encode)[not is_query], n_codes), True
+
+        x, y = encode_pair(pair, key, encode)
+        filling = known.mean_length / max(n_codes, 1)
+        # Rarer substrings suit the sparse product, and commoner ones the dense.
+        suits_tallies = n_codes <= _MAX_TALLIED_CODES and 1 / 50 < filling < 2
+        if suits_tallies and max(x.longest, y.longest) <= LONGEST_TALLIED:
+            return pair.source(lambda _: EqualCodes(x, y, n_codes))
+        return count_product(pair, (key, "counts"), count)
+
+
+def _code_counts(strings: Strings, n_codes: int) -> Any:
+    """A sparse row for each string of a whole collection."""
+    bounds = np.append(strings.starts, len(strings.symbols))
+    arrays = np.ones(len(strings.symbols)), strings.symbols, bounds
+    # Transposing twice sorts the rows in linear time.
+    counts = sparse.csr_array(arrays, shape=(len(strings.starts), max(n_codes, 1))).tocsc()
+    counts.sum_duplicates()
+    return counts.tocsr()
 
 
 class AllSubsequences(StructuredKernel):
@@ -164,10 +187,10 @@ class GapWeighted(StructuredKernel):
 def _within_limit(pair: Pair, limit: int, kernel: object) -> tuple[Strings, Strings]:
     sides = _encoded(pair)
     for samples, strings in zip((pair.x, pair.y), sides, strict=True):
-        if (longest := strings.lengths.max(initial=0)) > limit:
+        if strings.longest > limit:
             raise ValueError(
                 f"{kernel!r} takes strings of up to {limit:,} symbols, "
-                f"but {samples.name} has one of {longest:,}."
+                f"but {samples.name} has one of {strings.longest:,}."
             )
     return sides
 
