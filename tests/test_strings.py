@@ -14,11 +14,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
 
 import mercer
 from mercer._matrix import KernelMatrix
 from mercer._samples import Samples
-from mercer.kernels import AllSubsequences, GapWeighted, Gaussian, Spectrum
+from mercer.kernels import AllSubsequences, GapWeighted, Gaussian, Spectrum, _strings
 
 KERNELS = [Spectrum(2), AllSubsequences(), GapWeighted(1), GapWeighted(3, 0.7)]
 KERNELS += [kernel.normalized() for kernel in KERNELS]
@@ -205,7 +207,7 @@ def test_gap_weighted_past_float64():
     shared, own = weight(530, 0), weight(530, 1)
     kernel = GapWeighted(p, float(decay))
     expected = math.sqrt(shared**2 / (shared**2 + own**2))
-    assert_allclose(kernel.normalized()(strings)[0], [1, expected], rtol=1e-12)
+    assert_allclose(kernel.normalized()(strings[:1], strings[1:]), expected, rtol=1e-12)
     with pytest.raises(ValueError, match="overflows"):
         kernel(strings[:1])
 
@@ -310,3 +312,65 @@ def test_sums_over_a_million_symbols_do_not_drift(monkeypatch, explicit):
     kernel = GapWeighted(2, decay)
     assert_allclose(kernel(["a" * n], ["aa"]), expected, rtol=2e-13)
     assert_allclose(kernel(["aa"], ["a" * n]), expected, rtol=2e-13)
+
+
+@pytest.fixture
+def motifs(rng):
+    """Random DNA, in which every second string holds a motif."""
+    labels = np.arange(90) % 2
+    parts = zip(random_strings(rng, 90, 8), labels, random_strings(rng, 90, 8), strict=True)
+    return [start + "gattaca" * label + end for start, label, end in parts], labels
+
+
+@each_kernel
+def test_operator(rng, motifs, kernel):
+    A, B = motifs[0][:60], [*motifs[0][60:], "unseen"]
+    K, cross = kernel(A), kernel(A, B)
+    V, scale = rng.normal(size=(60, 3)), 1e-12 * K.max()
+    assert_allclose(mercer.GramOperator(A, kernel=kernel) @ V, K @ V, atol=scale)
+    operator = mercer.GramOperator(A, B, kernel=kernel)
+    assert_allclose(operator.T @ V, cross.T @ V, atol=scale)
+    assert_allclose(operator[5:9, -3:], cross[5:9, -3:], rtol=1e-13)
+    assert_allclose(operator.diagonal(), cross.diagonal(), rtol=1e-13)
+
+
+@pytest.mark.parametrize("kernel", KERNELS[4:], ids=repr)
+@pytest.mark.parametrize(
+    ("estimator", "method"),
+    [
+        (mercer.KernelRidge(), "predict"),
+        (mercer.KernelRidgeClassifier(), "decision_function"),
+        (mercer.KernelPerceptron(), "decision_function"),
+        (mercer.KernelPCA(2), "transform"),
+    ],
+    ids=str,
+)
+def test_estimators_match_their_precomputed_selves(motifs, kernel, estimator, method):
+    train, labels, test = motifs[0][:70], motifs[1][:70], [*motifs[0][70:], "gattxca", ""]
+    model = clone(estimator).set_params(kernel=kernel).fit(pd.Series(train), labels)
+    twin = clone(estimator).set_params(kernel="precomputed").fit(kernel(train), labels)
+    expected = getattr(twin, method)(kernel(test, train))
+    for fitted in model, pickle.loads(pickle.dumps(model)):
+        assert_allclose(getattr(fitted, method)(test), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("form", ["tuple", "unicode array", "pandas", "polars", "words"])
+def test_cross_validation(motifs, form):
+    model = mercer.KernelRidgeClassifier(kernel=Spectrum(4).normalized())
+    scores = cross_val_score(model, FORMS[form](motifs[0]), motifs[1], cv=3, error_score="raise")
+    assert scores.min() > 0.9
+
+
+@each_kernel
+def test_training_strings_are_encoded_once(monkeypatch, motifs, kernel):
+    sizes, encode = [], _strings.encode_strings
+
+    def recording(samples, known):
+        sizes.append(len(samples))
+        return encode(samples, known)
+
+    monkeypatch.setattr(_strings, "encode_strings", recording)
+    model = mercer.KernelRidge(kernel=kernel).fit(*motifs)
+    for _ in range(3):
+        model.predict(["cat"])
+    assert sizes.count(len(motifs[0])) == 1

@@ -1,23 +1,16 @@
-from typing import Self
-
+from mercer._core.counting import Counting
 from mercer._core.driver import Job
-from mercer._core.source import Source
 from mercer._core.strings import Strings
 from mercer._types import Array
 
-class Subsequences(Source):
+class Subsequences(Counting):
     pair_seconds: float
-    def scaled(self, left: Array, right: Array) -> Self: ...
-
-class InverseNorms(Job):
-    factors: Array
-    def __init__(self, source: Subsequences) -> None: ...
 
 class AnyLength(Subsequences):
     def __init__(self, x: Strings, y: Strings) -> None: ...
 
 class FixedLength(Subsequences):
-    def __init__(self, x: Strings, y: Strings, p: int, decay: float) -> None: ...
+    def __init__(self, x: Strings, y: Strings, p: int, decay: float, gaps_only: bool) -> None: ...
 
 class FixedLengthFeatures(Job):
     features: Array

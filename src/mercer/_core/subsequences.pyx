@@ -3,14 +3,14 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport frexp, isfinite, ldexp, sqrt
+from libc.math cimport frexp, isfinite, pow
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
-from libcpp.algorithm cimport sort
+from libcpp.algorithm cimport fill_n, sort
 
+from mercer._core.counting cimport Counting, Wide
 from mercer._core.driver cimport BY_ROWS, Job, Tile, Worker, cancelled, scratch
 from mercer._core.simd cimport TERMS_PER_SUM, Matrix, Panel, as_matrix, loops_for
-from mercer._core.source cimport Source
 from mercer._core.strings cimport Strings
 
 cnp.import_array()
@@ -22,16 +22,18 @@ cdef enum:
 cdef double STEP_SECONDS = 4e-10  # one vector of a table
 # The driver shrinks tiles to about 0.1 s. These poll by themselves, and must still fill the lanes.
 cdef double LONGEST_TILE_SECONDS = 0.09
-cdef double WIDE_UNIT = ldexp(1, 256)
+cdef double COARSE_UNIT = pow(2, 256)
 
 
-cdef struct Wide:  # value 2^exponent, for counts beyond float64
-    double value, exponent
+# value 2^exponent. The exponent is a multiple of 256, and 0 for a value below 1, so that most sums
+# are plain additions: many times faster than those of `Wide`.
+cdef struct Coarse:
+    double value
+    int64_t exponent
 
 
 cdef struct Side:  # the rows or the columns of a tile
     Py_ssize_t first, count, step
-    Wide* factors
 
 
 cdef struct Member:
@@ -42,22 +44,10 @@ cdef inline bint is_longer(const Member& a, const Member& b) noexcept nogil:
     return a.length > b.length
 
 
-cdef inline Wide reduced(Wide number) noexcept nogil:
-    cdef int exponent
-    cdef double value = frexp(number.value, &exponent)
-    return Wide(value, number.exponent + exponent)
-
-
-cdef class Subsequences(Source):
-    """A count for each pair of strings, times a factor for each of the two.
-
-    Factors are rows of (value, exponent of 2). Subclasses define `compare`.
-    """
+cdef class Subsequences(Counting):
+    """A count for each pair of strings. Subclasses call `prepare` and define `compare`."""
 
     cdef Strings x, y
-    cdef object factor_arrays
-    cdef Wide* x_factors
-    cdef Wide* y_factors
     cdef Py_ssize_t depth  # vectors of the table for each symbol of a panel
     cdef readonly double pair_seconds
 
@@ -67,15 +57,6 @@ cdef class Subsequences(Source):
         cells = (1 + x.mean_length) * (1 + y.mean_length)
         self.pair_seconds = 2e-8 + cells * (depth + 1) * STEP_SECONDS / self.loops.lanes
         self.entry_seconds = min(self.pair_seconds, LONGEST_TILE_SECONDS / self.loops.lanes**2)
-
-    def scaled(self, left, right):
-        left, right = np.require(left, float, "CA"), np.require(right, float, "CA")
-        self.factor_arrays = left, right
-        if left.shape != (self.n_rows, 2) or right.shape != (self.n_cols, 2):
-            raise TypeError("Each string needs a value and an exponent.")
-        self.x_factors = <Wide*>cnp.PyArray_DATA(left)
-        self.y_factors = <Wide*>cnp.PyArray_DATA(right)
-        return self
 
     cdef bint compare(self, const int32_t* symbols, Py_ssize_t n, Panel panel, Wide* counts,
                       Worker* worker) noexcept nogil:
@@ -104,14 +85,15 @@ cdef class Subsequences(Source):
         return False
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
-        cdef Side rows = Side(tile.row, tile.rows, tile.cols, self.x_factors)
-        cdef Side cols = Side(tile.col, tile.cols, 1, self.y_factors)
+        # The longer side of the tile goes into the lanes.
+        cdef Side rows = Side(tile.row, tile.rows, tile.cols), cols = Side(tile.col, tile.cols, 1)
         if tile.rows > tile.cols:
-            return self.cross(self.y, cols, self.x, rows, False, <double*>out, worker)
-        return self.cross(self.x, rows, self.y, cols, self.is_diagonal(tile), <double*>out, worker)
+            return self.cross(self.y, cols, self.x, rows, True, False, <double*>out, worker)
+        return self.cross(
+            self.x, rows, self.y, cols, False, self.is_diagonal(tile), <double*>out, worker)
 
-    cdef bint cross(self, Strings singles, Side down, Strings packed, Side across, bint mirrored,
-                    double* out, Worker* worker) noexcept nogil:
+    cdef bint cross(self, Strings singles, Side down, Strings packed, Side across, bint flipped,
+                    bint mirrored, double* out, Worker* worker) noexcept nogil:
         """Strings of like length share a panel, so that little of it is padding."""
         cdef Member* members = <Member*>scratch(worker, across.count * sizeof(Member))
         cdef Py_ssize_t depth = worker.depth, first = 0, count, k, i, j, lane
@@ -134,45 +116,11 @@ cdef class Subsequences(Source):
                     return True
                 for lane in range(count):
                     j = members[first + lane].index
-                    value = product(counts[lane], down.factors[i], across.factors[j])
+                    value = self.report(counts[lane], j if flipped else i, i if flipped else j)
                     out[(i - down.first) * down.step + (j - across.first) * across.step] = value
                     if mirrored:
                         out[(j - down.first) * down.step + (i - across.first)] = value
             first += count
-        return False
-
-
-cdef inline double product(Wide count, Wide left, Wide right) noexcept nogil:
-    cdef double exponent = count.exponent + left.exponent + right.exponent
-    return ldexp(count.value * (left.value * right.value), <int>max(min(exponent, 1e4), -1e4))
-
-
-cdef class InverseNorms(Job):
-    """The factors that normalise a symmetric source. A count of 0 gets 0."""
-
-    cdef Subsequences source
-    cdef readonly object factors
-    cdef Wide* out
-
-    def __init__(self, Subsequences source):
-        self.source, self.factors = source, np.zeros((source.n_rows, 2))
-        self.out = <Wide*>cnp.PyArray_DATA(self.factors)
-        self.lay_out(source.n_rows, 1, 1, 1, BY_ROWS, False)
-        self.seconds = source.n_rows * source.pair_seconds * source.loops.lanes
-
-    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
-        cdef Member own = Member(self.source.x.length[tile.row], tile.row)
-        cdef const int32_t* symbols = self.source.x.codes + self.source.x.start[tile.row]
-        cdef Wide[MAX_LANES] counts
-        cdef Panel panel
-        if (self.source.pack(self.source.x, &own, 1, &panel, worker)
-                or self.source.compare(symbols, own.length, panel, counts, worker)):
-            return True
-        cdef Wide count = reduced(counts[0])
-        cdef int64_t odd = <int64_t>count.exponent & 1
-        if count.value:
-            self.out[tile.row] = Wide(1 / sqrt(count.value * (2 + 2 * odd)),
-                                      (1 + odd - count.exponent) / 2)
         return False
 
 
@@ -186,6 +134,7 @@ cdef class AnyLength(Subsequences):
                       Worker* worker) noexcept nogil:
         cdef Py_ssize_t lanes = self.loops.lanes, done = 0, rows = self.rows_per_poll(panel), lane
         cdef double[MAX_LANES] exponents
+        cdef double* last = panel.table + 2 * lanes * (panel.length - 1)
         memset(exponents, 0, sizeof(exponents))
         self.loops.fill(panel.table, 1, 2 * lanes * panel.length)
         while done < n:
@@ -194,16 +143,24 @@ cdef class AnyLength(Subsequences):
             if cancelled(worker):
                 return True
         for lane in range(lanes):
-            counts[lane] = Wide(panel.table[2 * lanes * (panel.length - 1) + lane], exponents[lane])
+            counts[lane] = Wide(last[lane], <int64_t>exponents[lane])
         return False
 
 
 cdef class FixedLength(Subsequences):
-    """Pairs of equal subsequences of length p >= 2, weighted `decay` for each symbol skipped."""
+    """Pairs of equal subsequences of length p >= 2, weighted `decay` for each symbol they span.
 
-    cdef double decay
+    With `gaps_only`, just the symbols that they skip count.
+    """
 
-    def __init__(self, Strings x, Strings y, Py_ssize_t p, double decay):
+    cdef double decay, weight
+    cdef int64_t weight_exponent
+
+    def __init__(self, Strings x, Strings y, Py_ssize_t p, double decay, bint gaps_only):
+        cdef int exponent, carry
+        cdef Py_ssize_t power = 0 if gaps_only else p
+        cdef double half = frexp(pow(frexp(decay, &exponent), power), &carry)
+        self.weight, self.weight_exponent = half * half, 2 * (exponent * power + carry)
         self.decay = decay
         self.prepare(x, y, p - 1)
 
@@ -223,57 +180,58 @@ cdef class FixedLength(Subsequences):
                 if cancelled(worker):
                     return True
         for lane in range(lanes):
-            counts[lane] = Wide(totals[lane], 0)
-            if not isfinite(totals[lane]) and self.compare_wide(
-                    symbols, n, panel, lane, &counts[lane], worker):
+            if isfinite(totals[lane]):
+                counts[lane] = Wide(totals[lane])
+            elif self.compare_wide(symbols, n, panel, lane, &counts[lane], worker):
                 return True
+            counts[lane] = counts[lane] * Wide(self.weight, self.weight_exponent)
         return False
 
     cdef bint compare_wide(self, const int32_t* symbols, Py_ssize_t n, Panel panel, Py_ssize_t lane,
                            Wide* total, Worker* worker) noexcept nogil:
         """The recurrence of the vector loop, for one pair whose count overflowed there."""
-        cdef Wide* table = <Wide*>panel.table
-        cdef Wide* running = table + panel.length * self.depth
-        cdef Wide* column
-        cdef Wide zero = Wide(0, 0), shorter, extended, row_total
+        cdef Coarse* table = <Coarse*>panel.table
+        cdef Coarse* running = table + panel.length * self.depth
+        cdef Coarse* column
+        cdef Coarse zero = Coarse(0, 0), shorter, extended, row_total
         cdef Py_ssize_t i, j, level
         cdef bint equal
-        memset(table, 0, panel.length * self.depth * sizeof(Wide))
-        total[0] = zero
+        fill_n(table, panel.length * self.depth, zero)
+        total[0] = Wide(0)
         for i in range(n):
-            memset(running, 0, self.depth * sizeof(Wide))
+            fill_n(running, self.depth, zero)
             row_total = zero
             for j in range(panel.length):
                 equal = panel.symbols[j * self.loops.lanes + lane] == symbols[i]
-                column, shorter = table + j * self.depth, Wide(1, 0)
+                column, shorter = table + j * self.depth, Coarse(1, 0)
                 for level in range(self.depth):
                     extended, shorter = shorter if equal else zero, column[level]
                     column[level] = faded_sum(self.decay, shorter, running[level])
                     running[level] = faded_sum(self.decay, running[level], extended)
                 if equal:
                     row_total = faded_sum(1, row_total, shorter)
-            total[0] = faded_sum(1, total[0], row_total)
+            total[0] = total[0] + Wide(row_total.value, row_total.exponent)
             if cancelled(worker):
                 return True
         return False
 
 
-cdef inline Wide faded_sum(double decay, Wide a, Wide b) noexcept nogil:
-    """decay a + b. Exponents are multiples of 256, and a value below 1 has exponent 0."""
+cdef inline Coarse faded_sum(double decay, Coarse a, Coarse b) noexcept nogil:
+    """decay a + b."""
     a.value *= decay
     while a.value < 1 and a.exponent:
-        a = Wide(a.value * WIDE_UNIT, a.exponent - 256)
+        a = Coarse(a.value * COARSE_UNIT, a.exponent - 256)
     if a.exponent < b.exponent:
         a, b = b, a
     if a.exponent == b.exponent:
         a.value += b.value
     elif a.exponent == b.exponent + 256:
-        a.value += b.value / WIDE_UNIT
-    return a if a.value < WIDE_UNIT else Wide(a.value / WIDE_UNIT, a.exponent + 256)
+        a.value += b.value / COARSE_UNIT
+    return a if a.value < COARSE_UNIT else Coarse(a.value / COARSE_UNIT, a.exponent + 256)
 
 
 cdef class FixedLengthFeatures(Job):
-    """Rows whose dot products are `FixedLength`. Codes from `alphabet` on count only as gaps."""
+    """Rows whose dot products are `FixedLength` with `gaps_only`. Unseen codes are gaps."""
 
     cdef Strings strings
     cdef Py_ssize_t p, alphabet

@@ -13,7 +13,6 @@ from mercer._core.subsequences import (
     AnyLength,
     FixedLength,
     FixedLengthFeatures,
-    InverseNorms,
     Subsequences,
     features_seconds,
 )
@@ -21,6 +20,7 @@ from mercer._execution import run
 from mercer._memory import memory_budget
 from mercer._samples import Identity, Samples
 from mercer._types import Array
+from mercer.kernels._counting import CountingKernel
 from mercer.kernels._domains import number, whole
 from mercer.kernels._expression import Expression
 from mercer.kernels._metrics import metric
@@ -30,7 +30,7 @@ from mercer.kernels._symbols import encode_strings
 
 # The length of a string times p. A thread's table takes up to 64 bytes for each.
 MAX_TABLE = 10_000_000
-# Up to this p, no explicit feature or dot product of them can overflow.
+# Up to this p, no dot product of explicit features is large enough to need a shift.
 _MAX_EXPLICIT_P = 12
 _MAX_EXPLICIT_BYTES = 2**29
 _MAX_TALLIED_CODES = 4096  # their table then fits in 512 kB of L2
@@ -87,25 +87,18 @@ def _code_counts(strings: Strings, n_codes: int) -> Any:
     return counts.tocsr()
 
 
-class AllSubsequences(StructuredKernel):
+class AllSubsequences(CountingKernel):
     """k(s, t) = the number of pairs of equal subsequences, the empty one included.
 
     Samples are as for `Spectrum`, of up to 5 million symbols. The count can overflow from 515
     symbols on, which raises an error. That of ``normalized()`` never does.
     """
 
-    def formula(self, pair: Pair) -> Expression:
-        return _scaled(pair, self._counts(pair), *_same_factor(pair, 1, 0))
-
-    def normalized_formula(self, pair: Pair) -> Expression:
-        factors = pair.per_sample("subsequence norms", lambda own: _norms(self._counts(own)))
-        return _scaled(pair, self._counts(pair), *factors)
-
     def _counts(self, pair: Pair) -> Subsequences:
         return AnyLength(*_within_limit(pair, MAX_TABLE // 2, self))
 
 
-class GapWeighted(StructuredKernel):
+class GapWeighted(CountingKernel):
     """k(s, t) = the sum of decay^(span in s + span in t) over equal subsequences of length p.
 
     A span runs from the first symbol of the subsequence to its last. Samples are as for
@@ -131,27 +124,24 @@ class GapWeighted(StructuredKernel):
     def formula(self, pair: Pair) -> Expression:
         if (product := self._feature_product(pair)) is not None:
             return product * self.decay ** (2 * self.p)
-        value, exponent = math.frexp(self.decay)
-        value, carry = math.frexp(value**self.p)
-        factors = _same_factor(pair, value, exponent * self.p + carry)
-        return _scaled(pair, self._counts(pair), *factors)
+        counts = self._counts(pair, gaps_only=False)
+        return pair.source(lambda _: counts)
 
     def normalized_formula(self, pair: Pair) -> Expression:
-        factors = pair.per_sample(("gap norms", self.p, self.decay), self._inverse_norms)
         if (product := self._feature_product(pair)) is None:
-            return _scaled(pair, self._counts(pair), *factors)
-        left, right = (side[:, 0] * np.exp2(side[:, 1]) for side in factors)
-        return product * pair.outer_product(left, right)
+            return super().normalized_formula(pair)
+        left, right = pair.per_sample((Identity(self), "shifted norms"), self._shifted_norms)
+        return product * pair.outer_product(left[:, 1], right[:, 1])
 
-    def _inverse_norms(self, own: Pair) -> Array:
+    def _shifted_norms(self, own: Pair) -> Array:
         if (product := self._feature_product(own)) is None:
-            return _norms(self._counts(own))
+            return super()._shifted_norms(own)
         diagonal = _sweeps.diagonal(own.compile(product, self))
-        return np.column_stack(np.frexp(_sweeps.inverse_roots(diagonal, repr(self))))
+        return np.column_stack([0 * diagonal, _sweeps.inverse_roots(diagonal, "The diagonal")])
 
-    def _counts(self, pair: Pair) -> Subsequences:
+    def _counts(self, pair: Pair, gaps_only: bool = True) -> Subsequences:
         p = int(self.p)
-        return FixedLength(*_within_limit(pair, MAX_TABLE // p, self), p, self.decay)
+        return FixedLength(*_within_limit(pair, MAX_TABLE // p, self), p, self.decay, gaps_only)
 
     def _feature_product(self, pair: Pair) -> Expression | None:
         """The dot product of explicit features, if that is cheaper than the programme."""
@@ -175,7 +165,7 @@ class GapWeighted(StructuredKernel):
 
     def _prefers_features(self, roots: Pair, alphabet: int) -> bool:
         p, pairs = int(self.p), math.prod(roots.shape)
-        width = alphabet**p
+        width: int = alphabet**p
         size = 8 * width * sum(map(len, {roots.x, roots.y}))
         if p > _MAX_EXPLICIT_P or not pairs or size > _MAX_EXPLICIT_BYTES:
             return False
@@ -193,15 +183,3 @@ def _within_limit(pair: Pair, limit: int, kernel: object) -> tuple[Strings, Stri
                 f"but {samples.name} has one of {strings.longest:,}."
             )
     return sides
-
-
-def _same_factor(pair: Pair, value: float, exponent: int) -> list[Array]:
-    return [np.full((count, 2), (value, exponent), float) for count in pair.shape]
-
-
-def _norms(counts: Subsequences) -> Array:
-    return run(InverseNorms(counts)).factors
-
-
-def _scaled(pair: Pair, counts: Subsequences, left: Array, right: Array) -> Expression:
-    return pair.source(lambda _: counts.scaled(left, right))
