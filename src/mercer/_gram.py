@@ -1,11 +1,11 @@
 """The Gram matrix as an array."""
 
-import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mercer import _centering, _sweeps
+from mercer._cluster import is_dask
 from mercer._core import simd
 from mercer._core.store import Store
 from mercer._execution import run
@@ -30,6 +30,7 @@ def gram(
     ----------
     X : samples
         For a vector kernel: rows as an array, a list, a data frame or a sparse matrix.
+        If `X` or `Y` is a Dask array, the result is a lazy Dask array.
     Y : samples, optional
         `X` if None. Then one triangle is computed, and the result is exactly symmetric.
     kernel : Kernel, str or callable
@@ -52,6 +53,12 @@ def gram(
     kernel = as_kernel(kernel, params)
     if normalize and not center:
         kernel = kernel.normalized()
+    if is_dask(X, Y):
+        if out is not None:
+            raise TypeError("A lazy result takes no out. Call its store or to_zarr method.")
+        from mercer._cluster.gram import lazy_gram
+
+        return cast(Array, lazy_gram(kernel, X, Y, center, normalize))
     if out is None and not center:
         matrix: Array = kernel(X, Y)
         return matrix
@@ -74,7 +81,7 @@ def gram(
         lazy = lazy.centered()
         _store(lazy, out)
         if normalize:
-            _centering.normalize(out, out=out, diagonals=_centered_diagonals(lazy))
+            _centering.normalize(out, out=out, diagonals=lazy.centered_diagonals())
     return out
 
 
@@ -86,14 +93,3 @@ def _store(matrix: KernelMatrix, out: Array) -> None:
         run(Store(matrix.transposed().source, out.T, top_down))
     else:
         out[...] = matrix.toarray(out.dtype)
-
-
-def _centered_diagonals(matrix: KernelMatrix) -> list[Array]:
-    assert matrix.offsets is not None
-    diagonals = []
-    for side, offsets in zip((matrix.x, matrix.y), matrix.offsets, strict=True):
-        own = dataclasses.replace(matrix, x=side, y=side, offsets=(offsets, offsets)).diagonal()
-        # A sample at the mean has no direction, whatever rounding has left of it.
-        own[np.abs(own) <= 64 * np.finfo(float).eps * np.abs(matrix.offsets[1]).max(initial=0)] = 0
-        diagonals.append(own)
-    return diagonals

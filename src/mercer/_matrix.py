@@ -92,7 +92,7 @@ class KernelMatrix:
 
     @property
     def definiteness(self) -> Definiteness:
-        shape = getattr(self.x.root.data, "shape", ())
+        shape: tuple[int, ...] = getattr(self.x.root.data, "shape", ())
         grade = self.kernel.definiteness(shape[1] if len(shape) == 2 else None)
         if grade == "indefinite" or not self.for_centering:
             return grade
@@ -106,6 +106,10 @@ class KernelMatrix:
 
     def transposed_product(self, columns: Array) -> Array:
         return self._product(columns, transposed=True)
+
+    def both_products(self, columns: Array, transposed_columns: Array) -> tuple[Array, Array]:
+        """K V and K' U."""
+        return self @ columns, self.transposed_product(transposed_columns)
 
     def normal_product(self, columns: Array, weights: Array) -> Array:
         """K' diag(weights) K V, from one evaluation of a tall K."""
@@ -151,6 +155,18 @@ class KernelMatrix:
         half_mean = weights @ right / 2
         left = right if self.symmetric else plain @ weights
         return dataclasses.replace(plain, offsets=(left - half_mean, right - half_mean))
+
+    def centered_diagonals(self, largest_offset: float = 0) -> list[Array]:
+        """k~(x, x) for each side of a centred matrix. A block passes its whole matrix's offset."""
+        assert self.offsets is not None
+        rounding = 64 * np.finfo(float).eps * np.abs(self.offsets[1]).max(initial=largest_offset)
+        diagonals = []
+        for side, offsets in zip((self.x, self.y), self.offsets, strict=True):
+            own = dataclasses.replace(self, x=side, y=side, offsets=(offsets, offsets)).diagonal()
+            # A sample at the mean has no direction, whatever rounding has left of it.
+            own[np.abs(own) <= rounding] = 0
+            diagonals.append(own)
+        return diagonals
 
     def stored(self, max_bytes: float) -> Self:
         """A symmetric matrix that keeps up to `max_bytes` of its tiles for later products."""

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from mercer import _sweeps
+from mercer._cluster import gathered, placed
 from mercer._matrix import KernelMatrix
 from mercer._types import Array, Indices
 from mercer.kernels._names import as_kernel
@@ -19,6 +20,8 @@ class GramOperator(LinearOperator):
     ``A @ V`` and ``A.T @ V`` compute each tile anew and need O(n) memory for each column.
     ``A[rows, cols]`` gives the block of those rows and columns as an array: each may be a number,
     a slice, a list of positions or a mask.
+
+    If `X` or `Y` is a Dask array, products run on the current `distributed.Client`'s workers.
 
     Parameters
     ----------
@@ -33,11 +36,11 @@ class GramOperator(LinearOperator):
 
     def __init__(self, X: Any, Y: Any = None, kernel: Any = "linear", **params: Any) -> None:
         kernel = copy.deepcopy(as_kernel(kernel, params))
-        pair = kernel._pair(X, Y)
+        pair = kernel._pair(gathered(X), None if Y is X else gathered(Y))
         x = pair.x.copy()
         y = x if pair.symmetric else pair.y.copy()
         single = x.is_single and y.is_single
-        self._matrix = KernelMatrix(kernel, x, y, single)
+        self._matrix = placed(KernelMatrix(kernel, x, y, single), X, Y)
         self._is_transposed = False
         super().__init__(np.float32 if single else np.float64, self._matrix.source.shape)
 

@@ -12,15 +12,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from mercer import _sweeps
+from mercer._cluster import gathered, placed
 from mercer._matrix import KernelMatrix
 from mercer._samples import Samples
 from mercer._types import Array, Indices
-from mercer.kernels import Kernel, Precomputed
+from mercer.kernels import Kernel
+from mercer.kernels._custom import Precomputed
 from mercer.kernels._names import NAMED, as_kernel, median_gamma
 
 # What kernels have prepared from a model's samples. It stays outside the model, and so its pickle.
@@ -62,11 +64,11 @@ class KernelEstimator(BaseEstimator):
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
     def _set_arguments(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @contextlib.contextmanager
     def _fitting(self, X: Any, copy_samples: bool = True) -> Iterator[KernelMatrix]:
-        """Yield `_training_matrix`. A fit that fails or is interrupted leaves the old model whole."""
+        """Yield `_training_matrix`. A failed or interrupted fit leaves the old model whole."""
         before = vars(self).copy()
         try:
             yield self._training_matrix(X, copy_samples)
@@ -90,7 +92,8 @@ class KernelEstimator(BaseEstimator):
         if self._is_precomputed:
             _check_precomputed(samples)
         self.kernel_ = kernel
-        return KernelMatrix(kernel, samples, samples)
+        matrix = KernelMatrix(kernel, samples, samples)
+        return matrix if self._is_precomputed else placed(matrix, X)
 
     def _keep(self, attribute: str, samples: Samples) -> None:
         """Store samples that later queries are compared with, along with their preparation."""
@@ -114,7 +117,7 @@ class KernelEstimator(BaseEstimator):
             check_is_fitted(self, attribute)
         queries = self._checked_samples(self.kernel_, X, reset=False)
         if not isinstance(self.kernel_, Precomputed):
-            return KernelMatrix(self.kernel_, queries, self._kept(attribute))
+            return placed(KernelMatrix(self.kernel_, queries, self._kept(attribute)), X)
         columns = Samples(range(self.n_features_in_), "the training data")
         return KernelMatrix(
             self.kernel_, queries, columns if index is None else columns.take(index)
@@ -131,7 +134,7 @@ class KernelEstimator(BaseEstimator):
         return as_kernel(self.kernel, {name: given[name] for name in NAMED[self.kernel][1]})
 
     def _checked_samples(self, kernel: Kernel, X: Any, reset: bool) -> Samples:
-        samples = kernel._samples(X, "X")
+        samples = kernel._samples(gathered(X), "X")
         if not len(samples):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
         if len(getattr(samples.data, "shape", ())) == 2:
@@ -147,7 +150,7 @@ def as_output(values: Array, matrix: KernelMatrix) -> Array:
 
 def checked_targets(y: Any, count: int) -> Array:
     _require_y(y)
-    targets: Array = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    targets: Array = check_array(gathered(y), ensure_2d=False, dtype=np.float64, input_name="y")
     _require_length(targets, count)
     return targets
 
@@ -155,7 +158,7 @@ def checked_targets(y: Any, count: int) -> Array:
 def checked_labels(y: Any, count: int) -> Array:
     _require_y(y)
     labels: Array = column_or_1d(
-        check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True
+        check_array(gathered(y), ensure_2d=False, dtype=None, input_name="y"), warn=True
     )
     _require_length(labels, count)
     check_classification_targets(labels)
@@ -199,7 +202,9 @@ def joined(first: Any, second: Any) -> Any:
 def checked_weights(sample_weight: Any, count: int) -> Array:
     if sample_weight is None:
         return np.ones(count)
-    weights: Array = _check_sample_weight(sample_weight, np.empty((count, 0)), dtype=np.float64)
+    weights: Array = _check_sample_weight(
+        gathered(sample_weight), np.empty((count, 0)), dtype=np.float64
+    )
     if (weights < 0).any():
         where = int(weights.argmin())
         raise ValueError(f"sample_weight[{where}] is {weights[where]}, but none may be negative.")

@@ -1,0 +1,302 @@
+import gc
+import os
+import pickle
+import subprocess
+import sys
+import time
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+
+import mercer
+from mercer import kernels
+from mercer._cluster import matrix as cluster_matrix
+from mercer._cluster import residents
+from mercer.solvers import system
+
+GAUSSIAN = kernels.Gaussian(gamma=0.3)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def graphs(client, monkeypatch):
+    """Sends even small products to the cluster, and lists their graphs."""
+    sent, compute = [], cluster_matrix.Graph.compute
+    monkeypatch.setattr(cluster_matrix, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(cluster_matrix, "_BANDS", 16)
+    monkeypatch.setattr(system, "_CLIENT_SECONDS", 0)
+    monkeypatch.setattr(cluster_matrix.Graph, "compute", lambda g: sent.append(g) or compute(g))
+    with client.as_current():
+        yield sent
+
+
+@pytest.fixture
+def X(rng):
+    return rng.normal(size=(1500, 3))
+
+
+def chunked(array, rows=400):
+    return da.from_array(array, chunks=(rows, *[2] * (array.ndim - 1)))
+
+
+def gaussian(X, Y):
+    return np.exp(-0.3 * cdist(X, Y, "sqeuclidean"))
+
+
+def parcels(client):
+    def own(dask_worker):
+        return sorted(name for name in dask_worker.plugins if name.startswith("mercer"))
+
+    return list(client.run(own).values())
+
+
+def wait_until(condition):
+    for _ in range(1000):
+        if condition():
+            return
+        time.sleep(0.02)
+    pytest.fail("The cluster never reached the expected state.")
+
+
+def test_other_input_never_imports_dask():
+    code = """if True:
+        import sys, mercer
+        X = [[0.0], [1.0]]
+        mercer.gram(X), mercer.GramOperator(X), mercer.KernelRidge().fit(X, [0, 1]).predict(X)
+        assert not {"dask", "distributed"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_lazy_gram_follows_the_definition(X, dtype, symmetric, center, normalize):
+    X = X[:130].astype(dtype)
+    rows, cols = (slice(None),) * 2 if symmetric else (slice(50), slice(50, None))
+    full = (X.astype(float) @ X.T.astype(float) + 1) ** 2
+    if center:
+        means = full[:, cols].mean(axis=1)
+        full = full - means - means[:, None] + means[cols].mean()
+    scales = np.sqrt(np.outer(full.diagonal(), full.diagonal()))[rows, cols]
+    lazy = mercer.gram(
+        chunked(X[rows], 40),
+        None if symmetric else chunked(X[cols], 30),
+        kernels.Polynomial(degree=2, gamma=1, coef0=1),
+        center=center,
+        normalize=normalize,
+    )
+    K = lazy.compute(scheduler="threads")
+    assert lazy.dtype == K.dtype == dtype
+    tolerance = 1e-12 if dtype == np.float64 else 1e-5
+    assert_allclose(K if normalize else K / scales, full[rows, cols] / scales, 0, tolerance)
+    assert not symmetric or (K == K.T).all()
+
+
+def test_lazy_gram_centres_far_from_the_origin(X):
+    far = X[:100] + 1e9
+    moved = far - far[0] - (far - far[0]).mean(axis=0)
+    assert_allclose(mercer.gram(chunked(far, 30), center=True), moved @ moved.T, 0, 1e-11)
+
+
+def test_lazy_gram_computes_only_what_is_asked():
+    X = da.random.default_rng(0).normal(size=(200_000, 3), chunks=(100_000, 3))
+    K = mercer.gram(X, kernel=GAUSSIAN)
+    assert K.shape == (200_000, 200_000)
+    assert K.chunksize == (4096, 4096)
+    assert_allclose(K[-3:, -5:], gaussian(X[-3:].compute(), X[-5:].compute()), 1e-12)
+
+
+@pytest.mark.parametrize("center", [False, True])
+def test_lazy_gram_takes_other_forms(X, center):
+    X, options = X[:90], {"kernel": GAUSSIAN, "center": center}
+    lazy, expected = chunked(X, 40), mercer.gram(X, **options)
+    unknown_length = lazy[lazy[:, 0] < 100]
+    sparse_chunks = lazy.rechunk({1: -1}).map_blocks(sparse.csr_matrix)
+    for other in X.tolist(), sparse.csr_array(X), unknown_length, sparse_chunks:
+        assert_allclose(mercer.gram(lazy, other, **options), expected, 0, 1e-12)
+    assert mercer.gram(lazy[:0], X, **options).compute().shape == (0, 90)
+
+
+def test_lazy_gram_of_strings():
+    words, kernel = ["abab", "baba", "abc", "cab", "bb"], kernels.Spectrum(2)
+    lazy = da.from_array(np.array(words, object), chunks=2)
+    assert_array_equal(mercer.gram(lazy, words[:3], kernel), kernel(words, words[:3]))
+
+
+def test_lazy_gram_refuses_bad_input(X):
+    with pytest.raises(ValueError, match="3 features, but Y has 2"):
+        mercer.gram(chunked(X), X[:, :2])
+    with pytest.raises(ValueError, match="2D"):
+        mercer.gram(chunked(X[:, 0]))
+    with pytest.raises(TypeError, match="to_zarr"):
+        mercer.gram(chunked(X), out=np.empty((1500, 1500)))
+    with pytest.raises(ValueError, match="NaN"):
+        mercer.gram(chunked(X * np.nan)).compute()
+
+
+def test_workers_write_a_gram_matrix_to_zarr(client, X, tmp_path):
+    uneven = da.from_array(X[:300], chunks=((70, 130, 100), 3))
+    with dask.config.set(scheduler=client):
+        mercer.gram(uneven, kernel=GAUSSIAN, center=True).to_zarr(tmp_path / "K.zarr")
+    K, H = zarr.open(tmp_path / "K.zarr")[:], np.eye(300) - 1 / 300
+    assert_allclose(K, H @ gaussian(X[:300], X[:300]) @ H, 0, 1e-12)
+    assert_array_equal(K, K.T)
+
+
+def test_products_stay_here_without_a_client(X):
+    A = mercer.GramOperator(chunked(X), kernel=GAUSSIAN)
+    assert_array_equal(A @ X, mercer.GramOperator(X, kernel=GAUSSIAN) @ X)
+
+
+@pytest.mark.parametrize("n_cols", [None, 1100, 1])
+def test_operator(graphs, X, rng, n_cols):
+    Y = X if n_cols is None else rng.normal(size=(n_cols, 3))
+    A, K = mercer.GramOperator(chunked(X), n_cols and Y, GAUSSIAN), gaussian(X, Y)
+    assert_allclose(A @ Y, K @ Y, 0, 1e-11)
+    assert_allclose(A.T @ X[:, 0], K.T @ X[:, 0], 0, 1e-11)
+    assert_array_equal(A @ Y, A @ Y)
+    assert len(graphs) == 4
+    own = gaussian(Y, Y).mean(axis=0)
+    assert_allclose(
+        A.centered() @ Y, (K - K.mean(axis=1)[:, None] - own + own.mean()) @ Y, 0, 1e-10
+    )
+    assert_allclose(A[:3, :1], K[:3, :1], 1e-12)
+    assert_allclose(pickle.loads(pickle.dumps(A)) @ Y, K @ Y, 0, 1e-11)
+
+
+def test_operator_in_float32(graphs, X):
+    X = X.astype(np.float32)
+    product = mercer.GramOperator(chunked(X), kernel=GAUSSIAN) @ X
+    assert product.dtype == np.float32
+    assert_allclose(product, gaussian(X, X) @ X, 0, 1e-3)
+
+
+def test_rows_travel_once_and_workers_keep_what_they_prepare(client, graphs, rng, monkeypatch):
+    def noted(rows, own_process=os.getpid()):  # noqa: B008
+        if os.getpid() != own_process:
+            worker = distributed.get_worker()
+            worker.n_prepared = getattr(worker, "n_prepared", 0) + 1
+        return rows / 10
+
+    monkeypatch.setattr(residents, "_PARCEL_BYTES", 300_000)
+    gc.collect()
+    wait_until(lambda: parcels(client) == [[], []])
+    X, v = rng.normal(size=(1000, 100)), rng.normal(size=1000)
+    A = mercer.GramOperator(chunked(X).rechunk(500), kernel=GAUSSIAN.compose(noted))
+    assert_allclose(A @ v, gaussian(X / 10, X / 10) @ v, 0, 1e-11)
+    first = parcels(client)
+    A @ v, A.T @ v
+    assert parcels(client) == first
+    assert len(first[0]) == 3
+    assert len(pickle.dumps(graphs[-1]._tasks)) < 2 * v.nbytes
+    counts = client.run(lambda dask_worker: getattr(dask_worker, "n_prepared", 0))
+    assert max(counts.values()) == 1
+    del A
+    gc.collect()
+    wait_until(lambda: parcels(client) == [[], []])
+
+
+@pytest.mark.parametrize("solver", ["auto", "nystroem"])
+def test_ridge(graphs, X, rng, solver):
+    y, weights = np.sin(X[:, :2]), rng.integers(0, 4, len(X))
+    model = mercer.KernelRidge(
+        kernel=GAUSSIAN, fit_intercept=True, solver=solver, n_components=60, random_state=0
+    )
+    expected = clone(model).fit(X, y, weights).predict(X + 0.1)
+    model.fit(chunked(X), chunked(y), chunked(weights))
+    assert model.solver_ == ("cg" if solver == "auto" else solver)
+    assert (count := len(graphs)) > model.n_iter_
+    assert_allclose(model.predict(chunked(X + 0.1)), expected, 0, 1e-6)
+    assert len(graphs) == count + 1
+    assert type(model.X_fit_) is np.ndarray
+    assert not any(word in pickle.dumps(model) for word in (b"dask", b"_cluster"))
+
+
+def test_classifier(graphs, X):
+    labels = np.array(["in", "out"])[(np.linalg.norm(X, axis=1) > 1.5).astype(int)]
+    model = mercer.KernelRidgeClassifier(kernel=GAUSSIAN)
+    expected = clone(model).fit(X, labels).predict(X)
+    assert_array_equal(model.fit(chunked(X), chunked(labels)).predict(chunked(X)), expected)
+    assert graphs
+
+
+def test_pca(graphs, X):
+    X = X * [1, 0.7, 0.4]
+    model = mercer.KernelPCA(3, kernel=GAUSSIAN)
+    expected = clone(model).fit_transform(X)
+    assert_allclose(model.fit_transform(chunked(X)), expected, 0, 1e-7)
+    assert len(graphs) > 2
+    assert_allclose(model.transform(chunked(X)), expected, 0, 1e-7)
+
+
+def test_a_workers_error_reaches_the_caller(graphs, X):
+    A = mercer.GramOperator(chunked(X * 1e3), kernel=kernels.Polynomial(degree=60))
+    with pytest.raises(ValueError, match="overflow"):
+        A @ X
+
+
+def test_a_worker_that_joins_later_gets_the_rows(client, graphs, X):
+    A = mercer.GramOperator(chunked(X), kernel=GAUSSIAN)
+    before = A @ X
+    names = parcels(client)[0]
+
+    async def join():
+        return await distributed.Worker(client.scheduler.address, host="127.0.0.1", nthreads=1)
+
+    late = client.sync(join)
+    try:
+        assert_array_equal(A @ X, before)
+        assert set(names) <= set(late.plugins)
+    finally:
+        client.sync(late.close)
+
+
+def test_losing_a_worker_in_mid_solve_changes_no_bit(client, graphs, X, tmp_path, monkeypatch):
+    armed, fired, own_process = tmp_path / "armed", tmp_path / "fired", os.getpid()
+
+    def fatal(left, right):
+        """Once armed, ends the first worker that gets here, in the middle of its task."""
+        if os.getpid() != own_process:
+            try:
+                os.rename(armed, fired)
+            except FileNotFoundError:
+                pass
+            else:
+                os._exit(1)
+        return np.exp(-0.3 * cdist(left, right, "sqeuclidean"))
+
+    def arm_on_third_product(graph):
+        if len(graphs) == 2:
+            armed.touch()
+        return compute(graph)
+
+    X = X[:600]
+    y, model = np.sin(X[:, 0]), mercer.KernelRidge(0.1, kernel=kernels.Custom(fatal, "positive"))
+    undisturbed = clone(model).fit(chunked(X), y).dual_coef_
+    before, compute = set(client.nthreads()), cluster_matrix.Graph.compute
+    graphs.clear()
+    monkeypatch.setattr(cluster_matrix.Graph, "compute", arm_on_third_product)
+    model.fit(chunked(X), y)
+    assert fired.exists()
+    assert len(graphs) > 3
+    assert len(before - set(client.nthreads())) == 1
+    assert_array_equal(model.dual_coef_, undisturbed)
+    assert_allclose(undisturbed, np.linalg.solve(gaussian(X, X) + 0.1 * np.eye(600), y), 0, 1e-5)
