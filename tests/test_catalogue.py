@@ -54,6 +54,13 @@ def test_conformance_over_several_tiles(kernel, oracle, rng):
         assert (np.diag(kernel(X, X.copy())) == 1).all()
 
 
+@each(NEAR_THE_ORIGIN[:1])
+def test_products_over_features_on_wide_and_tall_tiles(kernel, oracle, rng):
+    few, many = rng.random((3, 2)), rng.random((9001, 2))
+    assert_allclose(kernel(few, many), oracle(few, many), rtol=1e-14)
+    assert_allclose(kernel(many, few), oracle(few, many).T, rtol=1e-14)
+
+
 @each(ANYWHERE)
 def test_timestamps_and_distant_clusters(kernel, oracle, dtype, rng):
     offset = 1.7e9 if dtype == np.float64 else 3e4

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from mercer._core.driver cimport Tile, Worker, fail, scratch
 from mercer._core.simd cimport (
-    ADD, DECAY2, LOG, MULTIPLY, Affine, Loops, Matrix, StepLoop, as_matrix, loops_for,
+    ADD, COPY, DECAY2, LOG, MULTIPLY, Affine, Loops, Matrix, StepLoop, as_matrix, loops_for,
 )
 from mercer._core.source cimport Source
 from mercer._core.sparse cimport Csr
@@ -94,6 +94,14 @@ cdef class Program:
             self.steps[operand].last_use = -1
             spare.append(self.steps[operand].out)
         return self.steps[operand].out
+
+    cdef Affine detach_scaling(self) noexcept:
+        """Drop a last step that only scales and shifts. Its reader can do that at no cost, as y."""
+        cdef Step* last = &self.steps[self.n_steps - 1]
+        if self.n_steps == 1 or last.loop != self.loops.step[<int>COPY]:
+            return Affine(1, 0, 1, 0)
+        self.n_steps -= 1
+        return Affine(1, 0, last.affine.a, last.affine.b)
 
     def __dealloc__(self):
         PyMem_Free(self.steps)
@@ -217,8 +225,10 @@ cdef class Coordinatewise(Source):
     cdef Columns x, y, scales
     cdef StepLoop combine
     cdef double neutral
+    cdef Affine affine
 
     def __init__(self, Program program, x, y, scales, bint product):
+        self.affine = program.detach_scaling()
         self.program, self.x, self.y, self.scales = program, Columns(x), Columns(y), Columns(scales)
         self.describe(self.x.dense.rows, self.y.dense.rows, 8, x is y,
                       (program.entry_seconds + 3e-10) * self.x.dense.cols)
@@ -235,30 +245,30 @@ cdef class Coordinatewise(Source):
         cdef double* xs = strips + 4 * strip
         cdef double* ys = xs + tile.rows
         cdef int64_t* cursors = <int64_t*>(xs + both)
-        cdef Affine identity = Affine(1, 0, 1, 0)
-        cdef Py_ssize_t k, start, n, size = tile.rows * tile.cols
+        cdef Py_ssize_t k, i, row, col, rows, width
         for k in range(3):
             registers[k] = <char*>(strips + k * strip)
-        self.loops.fill(out, self.neutral, size)
+        self.loops.fill(out, self.neutral, tile.rows * tile.cols)
         for k in range(self.x.dense.cols):
             self.x.read(tile.row, tile.rows, k, cursors, xs)
             self.y.read(tile.col, tile.cols, k, cursors + tile.rows, ys)
-            self.loops.fill(registers[2], (<double*>self.scales.dense.data)[k], min(strip, size))
-            start = 0
-            while start < size:
-                n = min(strip, size - start)
-                self.spread(xs, ys, tile.cols, start, n, strips, strips + strip)
-                self.program.run_strip(registers, <char*>terms, n)
-                self.combine(&identity, out + 8 * start, terms, out + 8 * start, n)
-                start += n
+            self.loops.fill(registers[2], (<double*>self.scales.dense.data)[k],
+                            min(strip, tile.rows * tile.cols))
+            # A strip is a few whole rows, or part of one, so y is laid out once for all rows.
+            col = 0
+            while col < tile.cols:
+                width = min(strip, tile.cols - col)
+                rows = min(tile.rows, strip // width) if width == tile.cols else 1
+                for i in range(rows):
+                    memcpy(strips + strip + i * width, ys + col, 8 * width)
+                row = 0
+                while row < tile.rows:
+                    rows = min(rows, tile.rows - row)
+                    for i in range(rows):
+                        self.loops.fill(strips + i * width, xs[row + i], width)
+                    self.program.run_strip(registers, <char*>terms, rows * width)
+                    totals = out + 8 * (row * tile.cols + col)
+                    self.combine(&self.affine, totals, terms, totals, rows * width)
+                    row += rows
+                col += width
         return False
-
-    cdef void spread(self, double* xs, double* ys, Py_ssize_t cols, Py_ssize_t start, Py_ssize_t n,
-                     double* x_strip, double* y_strip) noexcept nogil:
-        """Lay out the two coordinates of the tile's entries from `start` on."""
-        cdef Py_ssize_t i = start // cols, j = start % cols, done = 0, run
-        while done < n:
-            run = min(cols - j, n - done)
-            self.loops.fill(x_strip + done, xs[i], run)
-            memcpy(y_strip + done, ys + j, 8 * run)
-            i, j, done = i + 1, 0, done + run

@@ -175,7 +175,7 @@ def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:
 def compile_program(result: Expression, itemsize: int, inputs: list[Input | None]) -> Program:
     """Order the steps, each once. Appends the inputs it meets; None is a matrix of zeros."""
     places: dict[Input | Step | None, int] = {node: -1 - k for k, node in enumerate(inputs)}
-    if inputs:  # they are finite, and a constant has a scale of 0
+    if inputs:  # a constant has a scale of 0, so any finite input can stand for its zeros
         places[None] = -1
     steps: list[tuple[Any, ...]] = []
     last = result.node
