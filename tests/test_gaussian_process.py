@@ -54,6 +54,9 @@ def first_feature(X):
     ("kernel", "n_dims"),
     [
         (k.Gaussian(), 1),
+        (k.Constant(2), 1),
+        (2 * k.Linear(), 1),
+        (sum(k.Matern(LENGTHS, nu) for nu in (0.5, 1.5, 2.5, 3.5, 4.5)), 15),
         (k.Gaussian(0.3).scaled(2), 2),
         (k.Gaussian(0) + 0 * k.Wave(2), 0),
         (k.Matern(LENGTHS, 0.8) + k.Matern(2, 1.2) + k.Matern(nu=3.3), 5),
@@ -78,6 +81,7 @@ def test_gradients_of_other_input(rng):
     assert_allclose(kernel(sparse.csr_array(X), eval_gradient=True)[1], expected, atol=1e-12)
     assert_allclose(kernel(X[:7], X, eval_gradient=True)[1], expected[:7], atol=1e-12)
     assert_allclose(kernel(X.astype("f4"), eval_gradient=True)[1], expected, atol=1e-5)
+    assert kernel(X[:0], X, eval_gradient=True)[1].shape == (0, 20, 5)
     assert not k.Matern([1, 2])([[0, 0], [1e200, 1]], eval_gradient=True)[1].any()
 
 

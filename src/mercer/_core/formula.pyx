@@ -4,18 +4,20 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from mercer._core.driver cimport Tile, Worker, fail, scratch
+from mercer._core.driver cimport BY_ROUNDS, Job, Tile, Worker, fail, scratch
 from mercer._core.simd cimport (
     ADD, COPY, DECAY2, LOG, MULTIPLY, Affine, Loops, Matrix, StepLoop, as_matrix, loops_for,
 )
-from mercer._core.source cimport Source
+from mercer._core.source cimport Source, Sweep
 from mercer._core.sparse cimport Csr
 from mercer._core.special cimport Special
 
 from mercer._core.special import tabulated
+from mercer._core.store import Store
 
 cnp.import_array()
 
@@ -36,18 +38,20 @@ cdef class Program:
     """Steps ``(op, x, y, a, b, c, d)``, each worth ``op(a x + b, c y + d)``. The last is returned.
 
     x and y number earlier steps, or inputs as -1, -2, ... A y of None leaves only d. An op that is
-    a string names a special function, and d is its parameter.
+    a string names a special function, and d is its parameter. With `n_results`, that many of the
+    last steps are returned, and no step may read them.
     """
 
     cdef Step* steps
     cdef list specials  # keeps them alive
-    cdef Py_ssize_t n_steps, n_inputs, n_temporaries
+    cdef Py_ssize_t n_steps, n_inputs, n_results, n_temporaries
     cdef Loops* loops
     cdef double entry_seconds
     cdef bint takes_logs
 
-    def __cinit__(self, list steps, Py_ssize_t n_inputs, int itemsize):
+    def __cinit__(self, list steps, Py_ssize_t n_inputs, int itemsize, Py_ssize_t n_results=1):
         cdef Step* step
+        self.n_results = n_results
         self.n_inputs, self.loops, self.specials = n_inputs, loops_for(itemsize), []
         self.steps = <Step*>PyMem_Malloc(len(steps) * sizeof(Step))
         if self.steps == NULL:
@@ -117,13 +121,14 @@ cdef class Program:
             registers[self.n_inputs + k] = memory + k * STRIP_BYTES
         return registers
 
-    cdef void run_strip(self, char** registers, char* result, Py_ssize_t n) noexcept nogil:
+    cdef void run_strip(self, char** registers, char* results, Py_ssize_t n,
+                        Py_ssize_t spacing) noexcept nogil:
         cdef Step* step
         cdef char* out
-        cdef Py_ssize_t s
+        cdef Py_ssize_t s, first = self.n_steps - self.n_results
         for s in range(self.n_steps):
             step = &self.steps[s]
-            out = result if s == self.n_steps - 1 else registers[step.out]
+            out = results + (s - first) * spacing if s >= first else registers[step.out]
             if step.loop:
                 step.loop(&step.affine, registers[step.x],
                           registers[step.y] if step.has_y else NULL, out, n)
@@ -133,7 +138,10 @@ cdef class Program:
 
 
 cdef class Formula(Source):
-    """A program applied entry by entry to other sources. It fails on a value that is not finite."""
+    """A program applied entry by entry to other sources. It fails on a value that is not finite.
+
+    One with several results fills as many tiles, end to end, and is only for `StoreResults`.
+    """
 
     cdef Program program
     cdef tuple inputs
@@ -161,22 +169,25 @@ cdef class Formula(Source):
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
         cdef Py_ssize_t k, n, remaining = tile.rows * tile.cols
+        cdef Py_ssize_t size = remaining * self.itemsize, n_results = self.program.n_results
         cdef char** registers = self.program.registers(worker)
         if registers == NULL:
             return True
         for k in range(self.program.n_inputs):
-            registers[k] = scratch(worker, remaining * self.itemsize) if k else out
+            registers[k] = scratch(worker, size) if k or n_results > 1 else out
             if registers[k] == NULL or (<Source>self.sources[k]).evaluate(
                     tile, registers[k], worker):
                 return True
         while remaining:
             n = min(remaining, STRIP_BYTES // self.itemsize)
-            self.program.run_strip(registers, registers[0], n)
-            if not self.loops.all_finite(registers[0], n):
-                with gil:
-                    return fail(worker, self.failure())
+            self.program.run_strip(registers, out, n, size)
+            for k in range(n_results):
+                if not self.loops.all_finite(out + k * size, n):
+                    with gil:
+                        return fail(worker, self.failure())
             for k in range(self.program.n_inputs):
                 registers[k] += STRIP_BYTES
+            out += STRIP_BYTES
             remaining -= n
         return False
 
@@ -185,6 +196,60 @@ cdef class Formula(Source):
         if self.program.takes_logs:
             cause = f"a fractional power has a negative base, or {cause}"
         return ValueError(f"The kernel {self.kernel!r} is not finite on these samples: {cause}.")
+
+
+cdef class Result(Source):
+    """One result of the tile that `StoreResults` has just left at the bottom of the scratch."""
+
+    cdef Py_ssize_t index
+
+    def __init__(self, Formula formula, Py_ssize_t index):
+        self.index = index
+        self.describe(formula.n_rows, formula.n_cols, formula.itemsize, formula.symmetric, 0)
+
+    cdef char* locate(self, Tile* tile, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t depth = worker.depth
+        worker.depth = 0
+        cdef char* results = scratch(worker, 0)
+        worker.depth = depth
+        return results + self.index * tile.rows * tile.cols * self.itemsize
+
+    cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
+        memcpy(out, self.locate(tile, worker), tile.rows * tile.cols * self.itemsize)
+        return False
+
+    cdef bint view(self, Tile* tile, Matrix* block, Worker* worker) noexcept nogil:
+        if self.is_diagonal(tile):
+            return Source.view(self, tile, block, worker)
+        block[0] = Matrix(self.locate(tile, worker), tile.rows, tile.cols, tile.cols)
+        return False
+
+
+cdef class StoreResults(Sweep):
+    """Writes each result of a formula to its own array, computing what they share once."""
+
+    cdef tuple stores
+    cdef PyObject** jobs
+    cdef Py_ssize_t count
+
+    def __init__(self, Formula formula, arrays):
+        self.stores = tuple([Store(Result(formula, k), out) for k, out in enumerate(arrays)])
+        self.jobs, self.count = PySequence_Fast_ITEMS(self.stores), len(self.stores)
+        if self.count != formula.program.n_results:
+            raise TypeError("Each result needs an array.")
+        self.cover(formula, BY_ROUNDS)
+        self.seconds += sum([store.seconds for store in self.stores])
+
+    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t k, size = tile.rows * tile.cols * self.source.itemsize
+        cdef char* results = scratch(worker, self.count * size)
+        if results == NULL or self.source.fill(tile, results, worker):
+            return True
+        for k in range(self.count):
+            worker.depth = 1
+            if (<Job>self.jobs[k]).visit(tile, worker):
+                return True
+        return False
 
 
 cdef class Columns:
@@ -266,7 +331,7 @@ cdef class Coordinatewise(Source):
                     rows = min(rows, tile.rows - row)
                     for i in range(rows):
                         self.loops.fill(strips + i * width, xs[row + i], width)
-                    self.program.run_strip(registers, <char*>terms, rows * width)
+                    self.program.run_strip(registers, <char*>terms, rows * width, 0)
                     totals = out + 8 * (row * tile.cols + col)
                     self.combine(&self.affine, totals, terms, totals, rows * width)
                     row += rows

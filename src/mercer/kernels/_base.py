@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
@@ -10,8 +11,6 @@ from sklearn.gaussian_process import kernels as sklearn_kernels
 
 from mercer import _sweeps
 from mercer._core.source import Source
-from mercer._core.store import Store
-from mercer._execution import run
 from mercer._memory import require_memory
 from mercer._samples import Identity, Samples
 from mercer._types import Array, Definiteness
@@ -21,6 +20,8 @@ from mercer.kernels._pair import Pair
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+_PLANES_AT_ONCE = 12  # bounds the tiles that each thread holds
 
 
 class Variable(NamedTuple):
@@ -106,9 +107,10 @@ class Kernel(sklearn_kernels.Kernel):
         """
         pair = self._pair(X, Y)
         single = pair.x.is_single and pair.y.is_single
-        source = pair.compile(self.formula(pair), self, single)
-        matrix = _sweeps.entries(source, np.float32 if single else np.float64)
-        return (matrix, self._gradient(pair, matrix)) if eval_gradient else matrix
+        dtype = np.float32 if single else np.float64
+        if eval_gradient:
+            return self._with_gradient(pair, np.dtype(dtype))
+        return _sweeps.entries(pair.compile(self.formula(pair), self, single), dtype)
 
     def diag(self, X: Any) -> Array:
         """Compute k(x, x) for each x in `X`, in linear time."""
@@ -232,23 +234,25 @@ class Kernel(sklearn_kernels.Kernel):
         kernel: Kernel = getattr(self, inner)
         return kernel.derivative(pair, by)
 
-    def _gradient(self, pair: Pair, matrix: Array) -> Array:
+    def _with_gradient(self, pair: Pair, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         variables = [
             Variable(h.name, feature if h.n_elements > 1 else None)
             for h in self.hyperparameters
             for feature in range(0 if h.fixed else h.n_elements)
         ]
+        shape = 1 + len(variables), *pair.shape
         require_memory(
-            len(variables) * matrix.nbytes,
-            f"The gradient by {len(variables)} hyperparameters",
+            math.prod(shape) * dtype.itemsize,
+            f"A matrix with its gradient by {len(variables)} hyperparameters",
             'Use fewer samples, or set some bounds to "fixed".',
         )
-        planes = np.empty((len(variables), *matrix.shape), matrix.dtype)
-        for variable, plane in zip(variables, planes, strict=True):
-            source = pair.compile(self.derivative(pair, variable), self, matrix.itemsize == 4)
-            run(Store(source, plane))
+        planes = np.empty(shape, dtype)
+        formulas = [self.formula(pair), *(self.derivative(pair, by) for by in variables)]
+        for start in range(0, len(formulas), _PLANES_AT_ONCE):
+            group = slice(start, start + _PLANES_AT_ONCE)
+            pair.store(formulas[group], self, planes[group])
         # scikit-learn reads each plane transposed, so this order suits it where both are right.
-        return planes.T if pair.symmetric else planes.transpose(1, 2, 0)
+        return planes[0], planes[1:].T if pair.symmetric else planes[1:].transpose(1, 2, 0)
 
     # Other forms of the formula, which some kernels can write without overflow or cancellation.
 

@@ -56,6 +56,9 @@ class Periodic(Correlation):
         return self.formula(pair) * total * (2 * math.pi / self.length_scale**2)
 
     def _exponent(self, pair: Pair) -> Expression:
+        return pair.once(("periodic", self.period, self.length_scale), lambda: self._measure(pair))
+
+    def _measure(self, pair: Pair) -> Expression:
         periods = np.full(pair.n_features, float(self.period))
         if pair.scales is not None:
             periods /= pair.scales

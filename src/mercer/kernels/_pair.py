@@ -1,16 +1,18 @@
 """What a kernel's formula may ask of two collections of samples."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from mercer._core import formula as engine
 from mercer._core.dense import Direct
-from mercer._core.formula import Coordinatewise, Formula
+from mercer._core.formula import Coordinatewise, Formula, Program
 from mercer._core.simd import Term
 from mercer._core.source import Constant, Source
+from mercer._execution import run
 from mercer._samples import Samples
 from mercer._types import Array
 from mercer.kernels._expression import (
@@ -18,6 +20,7 @@ from mercer.kernels._expression import (
     Input,
     clip,
     compile_program,
+    compile_results,
     exp,
     log,
     maximum,
@@ -30,6 +33,7 @@ T = TypeVar("T")
 
 # A factor beyond this is applied to the differences, whose squares could otherwise leave float64.
 _EXTREME = 1e100
+_OF_DIFFERENCES = frozenset({Term.SQUARED, Term.L1})
 
 
 class Coordinate(NamedTuple):
@@ -103,8 +107,9 @@ class Pair:
 
     def term_sum(self, term: Term) -> Expression:
         if term not in self._memo:
-            _ = self.n_features
-            pair = self if term in (Term.SQUARED, Term.L1) else self.with_scales_applied()
+            if self.x is not self.y:
+                _ = self.n_features
+            pair = self if term in _OF_DIFFERENCES else self.with_scales_applied()
             self._memo[term] = metric(term, pair.x, pair.y, pair.scales)
         value: Expression = self._memo[term]
         return value
@@ -282,7 +287,18 @@ class Pair:
         """The formula's tile source: in float32 if that is allowed and safe."""
         size = 4 if single and not formula.needs_double else 8
         inputs: list[Input | None] = []
-        program = compile_program(formula, size, inputs)
+        return self._bound(compile_program(formula, size, inputs), inputs, size, kernel)
+
+    def store(self, formulas: Sequence[Expression], kernel: object, planes: Array) -> None:
+        """Write each formula's matrix to its plane, in one pass."""
+        size = 8 if any(formula.needs_double for formula in formulas) else planes.itemsize
+        inputs: list[Input | None] = []
+        source = self._bound(compile_results(formulas, size, inputs), inputs, size, kernel)
+        run(engine.StoreResults(source, planes))
+
+    def _bound(
+        self, program: Program, inputs: list[Input | None], size: int, kernel: object
+    ) -> Formula:
         symmetric = self.x is self.y
         sources = [
             Constant(0, self.shape, size, symmetric) if node is None else node.make(size)

@@ -49,7 +49,7 @@ class Radial(Correlation):
             return self._slope(pair)
         scaled, _ = pair.over_length(getattr(self, "length_scale", 1))
         part = minimum(scaled.feature(by.feature).squared_distance(), 1e300)
-        return self._slope(pair) * (part / clip(scaled.squared_distance(), 1e-300, 1e300))
+        return self._slope(pair) / clip(scaled.squared_distance(), 1e-290, 1e300) * part
 
 
 def gaussian_slope(exponent: Expression) -> Expression:
@@ -70,8 +70,8 @@ class Bandwidth(Correlation):
             raise ValueError(f"Give {type(self).__name__} either gamma or sigma, not both.")
 
     def _gamma(self, pair: Pair, relative: float = 1) -> float:
-        self.__post_init__()
         if self.sigma is not None:
+            self.__post_init__()
             return 0.5 / self.sigma**2
         return relative / pair.n_features if self.gamma is None else self.gamma
 
