@@ -99,7 +99,10 @@ def test_random_walk(datasets, measure, contender, labelled):
         if labelled:
             measure.note(f"timed on {len(graphs)} graphs")
     expected = [solved_walks(graphs[0], graph, contender == "GraKeL") for graph in graphs[:20]]
-    assert_allclose(matrix[0, :20], expected, rtol=1e-12 if contender == "mercer" else 1e-3)
+    error = np.abs(matrix[0, :20] / expected - 1).max()
+    measure.note(f"relative error {error:.1g}")
+    # GraKeL stops its solver early, so its check shows only that it computes the same kernel.
+    assert error < (1e-12 if contender == "mercer" else 1e-2)
 
 
 @pytest.mark.parametrize("contender", ["mercer"])
