@@ -10,7 +10,7 @@ import numpy as np
 
 from mercer._core.adjacency import copy_tables
 
-_IMMUTABLE = frozenset(
+_IMMUTABLE: frozenset[type] = frozenset(
     {str, bytes, int, float, bool, type(None), object, np.str_, np.int32, np.int64, np.float64}
 )
 
