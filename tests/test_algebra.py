@@ -330,3 +330,9 @@ def test_algebra_on_samples_that_are_not_vectors():
 def test_numpy_scalars_and_sum():
     X = np.eye(2)
     assert_array_equal((np.float32(2) * k.Linear())(X), sum([k.Linear(), k.Linear()])(X))
+
+
+def test_a_sum_near_the_depth_limit_normalises():
+    gammas = np.arange(1, 140)
+    kernel = sum(map(k.Gaussian, gammas)).normalized()
+    assert_allclose(kernel([[0], [0.1]])[0, 1], np.exp(-0.01 * gammas).mean())

@@ -137,8 +137,7 @@ class Sum(Binary):
         return mixed
 
     def log_diagonal(self, own: Pair) -> Array:
-        first, second = (_log_diagonals(part, own)[0] for part in (self.k1, self.k2))
-        return np.asarray(np.logaddexp(first, second))
+        return np.asarray(np.logaddexp(self.k1.log_diagonal(own), self.k2.log_diagonal(own)))
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         return self._inner_derivative("k1", pair, by) + self._inner_derivative("k2", pair, by)
