@@ -3,7 +3,6 @@
 import inspect
 
 import mercer
-import mercer.testing
 
 MODULES = [mercer, mercer.kernels, mercer.geometry, mercer.testing]
 

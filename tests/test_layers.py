@@ -14,7 +14,7 @@ LAYERS = [
     ["_sweeps"],
     ["kernels", "_centering"],
     ["_matrix"],
-    ["_dask", "_distances"],
+    ["_cluster", "_distances"],
     ["_gram", "_operator"],
     ["solvers"],
     ["cython_api", "estimators", "geometry", "testing"],

@@ -4,12 +4,13 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import linalg, sparse
+from scipy.spatial import distance
 from sklearn import decomposition
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 
 import mercer
-from mercer import KernelPCA
+from mercer import KernelPCA, kernels
 
 
 def spectrum(K):
@@ -136,3 +137,13 @@ def test_inverse_transform_is_ridge_from_the_projections(rng):
     K = KernelCenterer().fit_transform(rbf_kernel(Z, gamma=1 / 6))
     expected = K @ linalg.solve(K + 0.1 * np.eye(80), X - X.mean(axis=0)) + X.mean(axis=0)
     np.testing.assert_allclose(model.inverse_transform(Z), expected)
+
+
+@pytest.mark.parametrize("n", [30, 500])
+def test_half_the_squared_distance_gives_classical_scaling(rng, n):
+    X = rng.normal(size=(n, 3)) * [3, 2, 1] + 100
+    squared, H = distance.squareform(distance.pdist(X)) ** 2, np.eye(n) - 1 / n
+    values, vectors = linalg.eigh(-H @ squared @ H / 2, subset_by_index=(n - 3, n - 1))
+    Z = KernelPCA(3, kernel=0.5 * kernels.Power(degree=2)).fit_transform(X)
+    np.testing.assert_allclose(abs(Z), abs(vectors * np.sqrt(values))[:, ::-1], atol=1e-9)
+    np.testing.assert_allclose(distance.pdist(Z), distance.pdist(X))

@@ -34,7 +34,7 @@ def all_kernels(X):
         (kernels.WeisfeilerLehman(2), graphs),
         (kernels.Diffusion(PATH_GRAPH, 0.3), [0, 1, 3]),
         (kernels.Bilinear(np.diag([1.0, 2, 3])), X),
-        (kernels.Bayesian().fit(categories, X[:, 0] > 0.5), categories),
+        (kernels.Bayesian.from_labels(categories, X[:, 0] > 0.5), categories),
         (kernels.Custom(np.inner), X),
         (kernels.Linear().weighted(np.ravel).compose(np.sqrt).on([1]), X),
         (nested, X),
@@ -80,7 +80,9 @@ def make_pickle():
     X, queries = np.split(np.random.default_rng(0).random((16, 3)), [12])
     cases = all_kernels(queries) + [(model, queries) for model in all_models(X)]
     copies = pickle.loads(pickle.dumps(cases))
-    return pickle.dumps([(*case, results(*copy)) for case, copy in zip(cases, copies, strict=True)], 4)
+    return pickle.dumps(
+        [(*case, results(*copy)) for case, copy in zip(cases, copies, strict=True)], 4
+    )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 import mercer
 from mercer import KernelRidge, KernelRidgeClassifier, kernels
-from mercer.solvers import system
+from mercer.solvers import ridge, system
 
 
 @pytest.fixture
@@ -127,6 +127,14 @@ def test_intercept(rng, data, solver, kernel):
     predictions = model.predict(cross if kernel == "precomputed" else queries)
     np.testing.assert_allclose(predictions, cross @ coef + intercept, atol=1e-6)
     np.testing.assert_allclose(predictions, cross @ model.dual_coef_ + model.intercept_, atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "cg"])
+@pytest.mark.parametrize("kernel", ["rbf", "additive_chi2"])
+def test_intercept_without_a_pass_for_centering(rng, data, monkeypatch, solver, kernel):
+    monkeypatch.setattr(ridge, "_CENTERING_SECONDS", 0)
+    test_intercept(rng, data, solver, kernel)
+    test_constant_targets(data)
 
 
 def test_linear_intercept_far_from_the_origin(data):
@@ -262,3 +270,15 @@ def test_classifier_with_the_linear_kernel_is_scikit_learn_s(data, classes, clas
     theirs = linear_model.RidgeClassifier(class_weight=class_weight).fit(X, labels)
     np.testing.assert_allclose(ours.decision_function(queries), theirs.decision_function(queries))
     np.testing.assert_array_equal(ours.predict(queries), theirs.predict(queries))
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_kernel_whose_products_are_cheaper_than_its_entries(rng, intercept):
+    n = 30_000
+    ring = sparse.diags_array([1.0] * 4, offsets=[1, -1, n - 1, 1 - n], shape=(n, n)).tocsr()
+    y = rng.normal(size=n)
+    model = KernelRidge(0.1, kernel=kernels.Diffusion(ring, 0.5), fit_intercept=intercept)
+    # The Fourier basis diagonalises the ring's Laplacian.
+    spectrum = np.exp(-0.5 * (2 - 2 * np.cos(2 * np.pi * np.arange(n) / n)))
+    exact = np.fft.ifft(np.fft.fft(y - intercept * y.mean()) / (spectrum + 0.1)).real
+    np.testing.assert_allclose(model.fit(np.arange(n), y).dual_coef_, exact, atol=1e-5)

@@ -374,3 +374,10 @@ def test_training_strings_are_encoded_once(monkeypatch, motifs, kernel):
     for _ in range(3):
         model.predict(["cat"])
     assert sizes.count(len(motifs[0])) == 1
+
+
+def test_a_normalised_sum_survives_a_term_that_overflows():
+    strings = ["a" * 600, "a" * 601, "b"]
+    huge = AllSubsequences()
+    total = (huge + Spectrum(1)).normalized()
+    np.testing.assert_allclose(total(strings)[:2], huge.normalized()(strings)[:2], atol=1e-12)

@@ -34,7 +34,7 @@ def center(K: Any, out: Array | None = None, *, train_means: Any = None) -> Arra
     matrix = _checked_matrix(K, None if train_means is not None else "train_means")
     row_means, column_means = _means(matrix)
     if train_means is not None:
-        column_means = _checked_vector(train_means, "train_means", matrix.shape[1])
+        column_means = checked_vector(train_means, "train_means", matrix.shape[1])
     elif _differ_by_rounding(row_means, column_means, matrix):
         column_means = row_means
     half_mean = column_means.sum() / max(2 * len(column_means), 1)
@@ -65,7 +65,7 @@ def normalize(K: Any, out: Array | None = None, *, diagonals: Any = None) -> Arr
         raise ValueError("diagonals must be a pair: one for the rows and one for the columns.")
     name = "The diagonal of K" if diagonals is None else "diagonals"
     left, right = (
-        _sweeps.inverse_roots(_checked_vector(values, name, size), name)
+        _sweeps.inverse_roots(checked_vector(values, name, size), name)
         for values, size in zip(
             [matrix.diagonal()] * 2 if diagonals is None else diagonals, matrix.shape, strict=True
         )
@@ -95,7 +95,7 @@ def _checked_matrix(K: Any, remedy: str | None) -> Array:
     return matrix if plain else np.array(matrix, order="C")
 
 
-def _checked_vector(values: Any, name: str, size: int) -> Array:
+def checked_vector(values: Any, name: str, size: int) -> Array:
     vector: Array = as_floats(values, name, ensure_2d=False, ensure_all_finite=True)
     if vector.shape != (size,):
         raise ValueError(f"{name} must have shape ({size},) to match K, not {vector.shape}.")

@@ -84,6 +84,11 @@ class KernelMatrix:
         return result
 
     @property
+    def has_own_products(self) -> bool:
+        """Whether a product is far cheaper than the entries, as on a large sparse graph."""
+        return bool(self._terms[0])
+
+    @property
     def product_seconds(self) -> float:
         """A rough cost of one product, on one thread."""
         entry_seconds = 0 if self._swept is None else self._swept.entry_seconds
@@ -168,11 +173,11 @@ class KernelMatrix:
             diagonals.append(own)
         return diagonals
 
-    def stored(self, max_bytes: float) -> Self:
+    def stored(self, max_bytes: float, side: int = 0) -> Self:
         """A symmetric matrix that keeps up to `max_bytes` of its tiles for later products."""
         twin = dataclasses.replace(self)
         vars(twin)["_formula"] = self._formula
         if self._swept is not None:
-            kept = Triangle(self._swept, self._swept.itemsize, max_bytes)
+            kept = Triangle(self._swept, self._swept.itemsize, max_bytes, side)
             vars(twin)["_swept" if self._terms[0] else "source"] = kept
         return twin

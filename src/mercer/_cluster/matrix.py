@@ -142,7 +142,7 @@ class ClusterMatrix(KernelMatrix):
         fields = dataclasses.fields(KernelMatrix)
         return KernelMatrix, tuple(getattr(self, field.name) for field in fields)
 
-    def stored(self, max_bytes: float) -> Self:
+    def stored(self, max_bytes: float, side: int = 0) -> Self:
         return self
 
     @property

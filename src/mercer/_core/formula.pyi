@@ -6,7 +6,9 @@ from mercer._core.sparse import Csr
 from mercer._types import Array
 
 class Program:
-    def __init__(self, steps: list[tuple[Any, ...]], n_inputs: int, itemsize: int, n_results: int = 1) -> None: ...
+    def __init__(
+        self, steps: list[tuple[Any, ...]], n_inputs: int, itemsize: int, n_results: int = 1
+    ) -> None: ...
 
 class Formula(Source):
     def __init__(

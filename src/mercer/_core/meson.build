@@ -28,12 +28,18 @@ core_cython_args = [
 ]
 
 core_modules = [
+  'adjacency',
   'blas',
+  'brackets',
   'centering',
+  'clusters',
+  'counting',
   'dense',
   'driver',
   'factor',
   'formula',
+  'heat',
+  'interning',
   'perceptron',
   'product',
   'simd',
@@ -41,11 +47,13 @@ core_modules = [
   'sparse',
   'special',
   'store',
+  'strings',
+  'subsequences',
+  'subtrees',
+  'tally',
   'triangle',
+  'walks',
 ]
-foreach family : ['strings', 'trees_graphs', 'learning']
-  core_modules += fs.read('modules_' + family + '.txt').split()
-endforeach
 foreach name : core_modules
   py.extension_module(
     name,

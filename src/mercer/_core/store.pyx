@@ -8,7 +8,7 @@ from mercer._core.source cimport Source, Sweep, copy_block
 
 cnp.import_array()
 
-cdef Py_ssize_t STREAM_BYTES = 32 << 20  # a larger result would only flush the cache
+cdef Py_ssize_t STREAM_BYTES = 24 << 20  # a larger result would only flush the cache
 cdef Py_ssize_t BAND = 16  # columns transposed at a time, through L1
 
 

@@ -12,3 +12,4 @@ cdef class Triangle(Source):
 
     cdef Matrix panel(self, Py_ssize_t j, Py_ssize_t row, Py_ssize_t rows) noexcept nogil
     cdef bint load(self, Tile* tile, Matrix to, Worker* worker) noexcept nogil
+    cdef bint keeps(self, Tile* tile) noexcept nogil

@@ -14,7 +14,7 @@ cdef class Triangle(Source):
     """Keeps the tiles of a symmetric source as they are first asked for, up to `max_bytes`.
 
     Panel j is the block of columns j, from the top down to the diagonal, and is contiguous.
-    Only sweeps may read it, since they ask for just these tiles.
+    A tile that is not of this grid comes from the source.
     """
 
     def __init__(self, Source source, int itemsize, double max_bytes, Py_ssize_t side=0):
@@ -55,11 +55,24 @@ cdef class Triangle(Source):
         copy_block(block, self.source.itemsize, to, self.itemsize)
         return False
 
+    cdef bint keeps(self, Tile* tile) noexcept nogil:
+        return (
+            tile.i <= tile.j < self.n_panels
+            and tile.row == tile.i * self.side and tile.rows == self.panel(tile.i, 0, 0).cols
+            and tile.col == tile.j * self.side and tile.cols == self.panel(tile.j, 0, 0).cols
+        )
+
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
-        return self.load(tile, Matrix(out, tile.rows, tile.cols, tile.cols), worker)
+        cdef Matrix block, to = Matrix(out, tile.rows, tile.cols, tile.cols)
+        if not self.keeps(tile):
+            return self.load(tile, to, worker)
+        if self.view(tile, &block, worker):
+            return True
+        copy_block(block, self.itemsize, to, self.itemsize)
+        return False
 
     cdef bint view(self, Tile* tile, Matrix* block, Worker* worker) noexcept nogil:
-        if tile.j >= self.n_panels or tile.i > tile.j or tile.cols != self.panel(tile.j, 0, 0).cols:
+        if not self.keeps(tile):
             return Source.view(self, tile, block, worker)
         block[0] = self.panel(tile.j, tile.row, tile.rows)
         if not self.loaded[tile.i * self.n_panels + tile.j]:

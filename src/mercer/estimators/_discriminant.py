@@ -88,11 +88,6 @@ class KernelDiscriminantAnalysis(
     ) -> None:
         self._set_arguments(locals())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the directions.
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from mercer._centering import _checked_vector
+from mercer._centering import checked_vector
 from mercer._distances import non_negative, self_similarities
 from mercer._matrix import KernelMatrix
 from mercer._types import Array, Indices
@@ -85,11 +85,6 @@ class KernelKMeans(
         random_state: Any = None,
     ) -> None:
         self._set_arguments(locals())
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`. A weight counts as that many copies of its sample, and `y` is ignored."""
@@ -191,6 +186,6 @@ class KernelKMeans(
         if diagonal is None:
             own = self_similarities(matrix)
         else:
-            own = _checked_vector(diagonal, "diagonal", len(matrix.x))
+            own = checked_vector(diagonal, "diagonal", len(matrix.x))
         scale = np.abs(own).max() + np.abs(self._center_norms).max()
         return non_negative(self._relative_squares(matrix) + own[:, None], matrix, scale)

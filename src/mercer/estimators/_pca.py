@@ -192,11 +192,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         matrix = KernelMatrix(self.kernel_, projections, self._kept("X_transformed_fit_"))
         return as_output(ridge.predict(matrix, self.dual_coef_, self._inverse_offset), matrix)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)

@@ -32,8 +32,7 @@ def in_precision_of(values: Array, *samples: Samples) -> Array:
 
 def forms(matrix: KernelMatrix, left: Array, right: Array) -> Array:
     """The number u' K v for each column u of `left` and that column v of `right`."""
-    multiplies_without_entries = bool(matrix._terms[0])
-    if multiplies_without_entries or (matrix.symmetric and left is not right):
+    if matrix.has_own_products or (matrix.symmetric and left is not right):
         result: Array = np.einsum("ic,ic->c", left, matrix @ right)
     else:
         result = run(Forms(matrix.source, left, right), "Kernel sums").result

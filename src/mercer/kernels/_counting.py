@@ -8,6 +8,7 @@ from mercer import _sweeps
 from mercer._core.counting import Counting
 from mercer._samples import Identity
 from mercer._types import Array
+from mercer.kernels._base import logarithm
 from mercer.kernels._expression import Expression
 from mercer.kernels._pair import Pair
 from mercer.kernels._structured import StructuredKernel
@@ -30,6 +31,11 @@ class CountingKernel(StructuredKernel):
         if left[:, 0].any() or right[:, 0].any():
             counts = counts.shifted(left[:, 0], right[:, 0])
         return pair.source(lambda _: counts) * pair.outer_product(left[:, 1], right[:, 1])
+
+    def log_diagonal(self, own: Pair) -> Array:
+        norms = own.per_sample((Identity(self), "shifted norms"), self._shifted_norms)[0]
+        logs = 2 * (norms[:, 0] * np.log(2) - logarithm(norms[:, 1]))
+        return np.where(norms[:, 1] > 0, logs, -np.inf)
 
     def _shifted_norms(self, own: Pair) -> Array:
         """For each sample: a whole number s, and 2^s over its norm."""

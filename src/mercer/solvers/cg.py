@@ -13,6 +13,10 @@ Map = Callable[[Array], Array]
 BLOCK = 4
 
 
+class NotConvergedError(np.linalg.LinAlgError):
+    pass
+
+
 class ConjugateGradients:
     """Solves A X = B for a positive definite A, one product a `step`.
 

@@ -9,12 +9,12 @@ from mercer._execution import Report, run
 from mercer._types import Array
 
 
-def _side(size: int) -> int:
+def tile_side(size: int) -> int:
     return min(384, 48 * max(2, size // 480))
 
 
 def factor_bytes(size: int, itemsize: int = 8) -> float:
-    return size * min(size, (size + _side(size)) / 2) * itemsize
+    return size * min(size, (size + tile_side(size)) / 2) * itemsize
 
 
 class Factor:
@@ -30,7 +30,7 @@ class Factor:
         if isinstance(source, np.ndarray):
             source = Stored(source, 8, True)
         size = source.n_rows
-        self._triangle = Triangle(source, itemsize, np.inf, _side(size))
+        self._triangle = Triangle(source, itemsize, np.inf, tile_side(size))
         job = run(Cholesky(self._triangle, np.broadcast_to(shift, size)), "Cholesky", report)
         if not np.isfinite(job.pivots).all():
             raise np.linalg.LinAlgError("The factor overflows.")

@@ -10,7 +10,7 @@ from mercer._matrix import KernelMatrix
 from mercer._memory import memory_budget, require_memory
 from mercer._types import Array
 from mercer.solvers.dense import READ_SECONDS, eigenpairs
-from mercer.solvers.krylov import block_lanczos, basis_size
+from mercer.solvers.krylov import basis_size, block_lanczos
 
 _FIRST_GUESS = 16  # components, when a share of the variance is wanted
 

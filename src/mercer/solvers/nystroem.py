@@ -10,11 +10,10 @@ from mercer._execution import progress, serial_blas
 from mercer._matrix import KernelMatrix
 from mercer._memory import require_memory
 from mercer._types import Array, Indices
-from mercer.solvers.cg import ConjugateGradients
+from mercer.solvers.cg import ConjugateGradients, NotConvergedError
 from mercer.solvers.cholesky import Factor
 from mercer.solvers.dense import gramian
 from mercer.solvers.ridge import RidgeFit
-from mercer.solvers.system import NotConvergedError
 
 # The fitted values' root mean square distance from the optimum's, over the targets' spread.
 TOLERANCE = 1e-3

@@ -9,6 +9,8 @@ from mercer._memory import memory_budget
 from mercer._types import Array
 from mercer.solvers.system import System
 
+_CENTERING_SECONDS = 0.05
+
 
 @dataclasses.dataclass
 class RidgeFit:
@@ -40,17 +42,26 @@ def fit_ridge(
 ) -> RidgeFit:
     """Minimise sum_i w_i (y_i - f(x_i) - b)^2 + alpha |f|^2 for each column of `targets`."""
     coef = np.zeros(targets.shape)
-    kept, system_matrix, weights = _problem(matrix, weights, intercept)
+    kept, system_matrix, weights = _counted(matrix, weights)
     shares = weights / weights.sum()
     targets = np.asarray(targets[kept], dtype=float)
     means = _mean(targets, shares) if intercept else np.zeros(targets.shape[1])
     alphas = np.broadcast_to(alphas, means.shape)
+    # Exact centering absorbs the intercept, but costs a pass over K. One more target costs less.
+    is_dear = system_matrix.product_seconds > _CENTERING_SECONDS and not matrix.has_own_products
+    borders = intercept and is_dear and bool(alphas.all())
+    if intercept:
+        system_matrix = (
+            _about_a_subsample(system_matrix) if borders else system_matrix.centered(shares)
+        )
     solutions = []
     for alpha in np.unique(alphas):
         columns = np.flatnonzero(alphas == alpha)
+        right = targets[:, columns] - means[columns]
         system = System(system_matrix, alpha, weights, solver)
-        solutions.append(system.solve(targets[:, columns] - means[columns]))
+        solutions.append(system.solve(right, bordered=borders))
         coef[np.ix_(kept, columns)] = solutions[-1].values
+        means[columns] += solutions[-1].constants
     offset = None
     if system_matrix.offsets is not None:
         # The coefficients sum to 0 but for the solver's tolerance.
@@ -75,8 +86,9 @@ class Posterior:
     def __init__(
         self, matrix: KernelMatrix, alpha: float, weights: Array | None, intercept: bool
     ) -> None:
-        self._kept, self._matrix, weights = _problem(matrix, weights, intercept)
+        self._kept, matrix, weights = _counted(matrix, weights)
         self._shares = weights / weights.sum()
+        self._matrix = matrix.centered(self._shares) if intercept else matrix
         self._intercept_variance = alpha / weights.sum() if intercept else 0
         self._system = System(self._matrix, alpha, weights, reused=True)
 
@@ -97,15 +109,19 @@ class Posterior:
         return np.maximum(own.diagonal() - explained + self._intercept_variance, 0)
 
 
-def _problem(
-    matrix: KernelMatrix, weights: Array | None, intercept: bool
-) -> tuple[Array, KernelMatrix, Array]:
-    """The rows that count, their matrix and their weights. Centering absorbs the intercept."""
+def _counted(matrix: KernelMatrix, weights: Array | None) -> tuple[Array, KernelMatrix, Array]:
+    """The rows whose weight is not 0, their matrix and their weights."""
     weights = np.ones(matrix.shape[0]) if weights is None else weights
     kept = np.flatnonzero(weights)
-    if len(kept) < len(weights):
-        matrix, weights = matrix.block(kept, kept), weights[kept]
-    return kept, matrix.centered(weights / weights.sum()) if intercept else matrix, weights
+    return kept, matrix if len(kept) == len(weights) else matrix.block(kept, kept), weights[kept]
+
+
+def _about_a_subsample(matrix: KernelMatrix) -> KernelMatrix:
+    """Any centre makes a conditionally positive matrix positive."""
+    plain = matrix.uncentered()
+    rows = np.random.default_rng(0).permutation(len(matrix.x))[:256]
+    means = plain.block(None, rows) @ np.full(len(rows), 1 / len(rows))
+    return dataclasses.replace(plain, offsets=(means - means[rows].mean() / 2,) * 2)
 
 
 def _mean(targets: Array, shares: Array) -> Array:
