@@ -8,7 +8,6 @@ project(
   default_options: ['buildtype=release', 'cpp_std=c++17', 'cython_language=cpp'],
 )
 
-fs = import('fs')
 py = import('python').find_installation(pure: false)
 cpp = meson.get_compiler('cpp')
 if cpp.get_id() == 'msvc'

@@ -13,6 +13,7 @@ import threadpoolctl
 
 import mercer
 from mercer import _memory
+from mercer._execution import serial_blas
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a pty")
 
@@ -60,6 +61,15 @@ def test_concurrent_callers(rng):
         before = threadpoolctl.threadpool_info()
         assert set(pool.map(work, range(16))) == {work(0)}
         assert threadpoolctl.threadpool_info() == before
+
+
+def test_blas_threads_come_back_when_another_thread_leaves_last():
+    before = threadpoolctl.threadpool_info()
+    with ThreadPoolExecutor(1) as other:
+        with serial_blas:
+            other.submit(serial_blas.__enter__).result()
+        other.submit(serial_blas.__exit__).result()
+    assert threadpoolctl.threadpool_info() == before
 
 
 def test_joblib_workers(rng):

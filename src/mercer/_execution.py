@@ -63,7 +63,11 @@ class _SerialBlas:
 
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(self.libraries, counts, strict=False):
+            # From 3.8 on, threadpoolctl obeys one thread until told that it is done.
+            release = getattr(library, "clear_controlling_thread", lambda force: None)
+            release(force=True)
             library.set_num_threads(count)
+            release(force=True)
 
     def _forget_users(self) -> None:
         self._lock = threading.Lock()

@@ -65,7 +65,7 @@ def as_floats(data: Any, name: str, **options: Any) -> Any:
     """float32 stays so, and all else becomes float64. Finiteness is the caller's to check."""
     defaults = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(float_type(data)).filled(np.nan)
+        data = np.ma.filled(data.astype(float_type(data)), np.nan)
     elif isinstance(data, np.matrix):
         data = np.asarray(data)
     return check_array(data, dtype=float_type(data), input_name=name, **defaults | options)

@@ -2,13 +2,12 @@
 
 import os
 
+from blas_width cimport blas_int
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk, strsm
 from scipy.linalg.cython_lapack cimport dpotrf, spotrf
 
 from mercer._core.simd cimport part
 from mercer._core.threads cimport atomic_add, back_off
-
-include "blas_int.pxi"
 
 cdef Py_ssize_t MAX_CALLERS = 60  # SciPy's OpenBLAS has buffers for 64, and can abort past that
 cdef Py_ssize_t callers = 0

@@ -63,8 +63,8 @@ cdef class Adjust(RowJob):
     def __init__(self, cnp.ndarray array, cnp.ndarray out, rows, columns, bint scale):
         RowJob.__init__(self, array)
         self.result, self.out, self.scale = out, as_matrix(out), scale
-        self.rows = np.require(rows, np.float64, "CA")
-        self.columns = np.require(columns, np.float64, "CA")
+        self.rows = np.require(rows, np.float64, ["C", "A"])
+        self.columns = np.require(columns, np.float64, ["C", "A"])
         if (out.dtype != array.dtype or self.out.rows != self.n_rows or self.out.cols != self.n_cols
                 or self.rows.size != self.n_rows or self.columns.size != self.n_cols):
             raise TypeError("The arrays differ in shape or precision.")

@@ -29,7 +29,7 @@ cdef class Cholesky(Job):
 
     def __init__(self, Triangle triangle, shift):
         cdef Py_ssize_t n = triangle.n_rows
-        self.triangle, self.shift = triangle, np.require(shift, np.float64, "CA")
+        self.triangle, self.shift = triangle, np.require(shift, np.float64, ["C", "A"])
         self.pivots = np.empty(n)
         self.lay_out(n, n, triangle.side, triangle.side, BY_ROWS, True)
         if triangle.n_panels != self.grid_cols or self.shift.size != n:
@@ -165,7 +165,8 @@ cdef class Gemm(Job):
                 else part(self.a, tile.row, tile.rows, k, depth, size), self.transpose_a,
                 part(self.b, tile.col, tile.cols, k, depth, size) if self.transpose_b
                 else part(self.b, k, depth, tile.col, tile.cols, size), self.transpose_b,
-                1 if k else self.beta, part(self.out, tile.row, tile.rows, tile.col, tile.cols, size))
+                1 if k else self.beta,
+                part(self.out, tile.row, tile.rows, tile.col, tile.cols, size))
             k += depth
             if k == self.depth or cancelled(worker):
                 return False

@@ -10,10 +10,11 @@ print("blas_int" in (resources.files("scipy.linalg") / "cython_blas.pxd").read_t
   check: true,
 ).stdout().strip() == 'True'
 configure_file(
-  input: 'blas_int.pxi.in',
-  output: 'blas_int.pxi',
+  input: 'blas_width.pxd.in',
+  output: 'blas_width.pxd',
   configuration: {
-    'DECLARATION': has_blas_int ? 'from scipy.linalg.cython_blas cimport blas_int' : 'ctypedef int blas_int',
+    'IMPORT': has_blas_int ? 'from scipy.linalg.cython_blas cimport blas_int as scipy_int' : '',
+    'TYPE': has_blas_int ? 'scipy_int' : 'int',
   },
 )
 

@@ -30,7 +30,7 @@ cdef class Multiplication(Sweep):
             v = np.zeros((n_in, width), self.source.dtype)
             v[:, :count] = columns
         else:
-            v = np.require(columns, self.source.dtype, "CA")
+            v = np.require(columns, self.source.dtype, ["C", "A"])
         self.arrays = v, np.zeros((n_out, width))
         self.v, self.out, self.n_columns = as_matrix(v), as_matrix(self.arrays[1]), count
         self.uses_blas |= width > FEW_COLUMNS
@@ -109,7 +109,7 @@ cdef class NormalProduct(Multiplication):
     cdef cnp.ndarray weights
 
     def __init__(self, Source source, columns, weights):
-        self.weights = np.require(weights, np.float64, "CA")
+        self.weights = np.require(weights, np.float64, ["C", "A"])
         if source.itemsize != 8 or self.weights.size != source.n_rows:
             raise TypeError("The normal product needs float64, and a weight for each row.")
         self.cover(source, BY_ROWS)

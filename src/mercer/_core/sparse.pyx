@@ -21,9 +21,9 @@ cdef class Csr:
 
     def __init__(self, starts, columns, values, Py_ssize_t n_cols):
         self.arrays = starts, columns, values = (
-            np.require(starts, np.int64, "CA"),
-            np.require(columns, np.int64, "CA"),
-            np.require(values, np.float64, "CA"),
+            np.require(starts, np.int64, ["C", "A"]),
+            np.require(columns, np.int64, ["C", "A"]),
+            np.require(values, np.float64, ["C", "A"]),
         )
         self.n_rows, self.n_cols = len(starts) - 1, n_cols
         self.starts = <int64_t*>cnp.PyArray_DATA(starts)
@@ -32,7 +32,7 @@ cdef class Csr:
 
     def split(self, chosen):
         """The `chosen` columns, which are sorted, as an array, and the others as a CSR array."""
-        cdef cnp.ndarray wanted = np.require(chosen, np.int64, "CA")
+        cdef cnp.ndarray wanted = np.require(chosen, np.int64, ["C", "A"])
         cdef int64_t* first = <int64_t*>cnp.PyArray_DATA(wanted)
         cdef Py_ssize_t width = wanted.size, i, p, slot, kept = 0
         head = np.zeros((self.n_rows, width))
@@ -104,7 +104,7 @@ cdef class SparseMetric(Source):
     def __init__(self, Term term, Csr x, Csr y, int itemsize, scales=None):
         self.term, self.x, self.y = term, x, y
         if scales is not None:
-            self.scale_array = np.require(scales, np.float64, "CA")
+            self.scale_array = np.require(scales, np.float64, ["C", "A"])
             self.scales = <double*>cnp.PyArray_DATA(self.scale_array)
         cdef double per_row = <double>(x.nnz + y.nnz) / max(x.n_rows + y.n_rows, 1)
         self.describe(x.n_rows, y.n_rows, itemsize, x is y, 1e-9 + per_row * 5e-11)

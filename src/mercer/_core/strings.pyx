@@ -22,9 +22,9 @@ cdef class Strings:
     """String i is the ``lengths[i]`` codes of `symbols` from ``starts[i]`` on. None is negative."""
 
     def __init__(self, symbols, starts, lengths):
-        self.symbols = np.require(symbols, np.int32, "CA")
-        self.starts = np.require(starts, np.int64, "CA")
-        self.lengths = np.require(lengths, np.int64, "CA")
+        self.symbols = np.require(symbols, np.int32, ["C", "A"])
+        self.starts = np.require(starts, np.int64, ["C", "A"])
+        self.lengths = np.require(lengths, np.int64, ["C", "A"])
         self.count = len(self.starts)
         self.codes = <int32_t*>cnp.PyArray_DATA(self.symbols)
         self.start = <int64_t*>cnp.PyArray_DATA(self.starts)

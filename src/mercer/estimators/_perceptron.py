@@ -102,7 +102,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
             self._learn(matrix, labels, self.max_iter, self.shuffle)
         return self
 
-    @available_if(lambda self: not self._is_precomputed)
+    @available_if(lambda self: not self._is_precomputed)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Make one pass over more samples, in the order given.
 

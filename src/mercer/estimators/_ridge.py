@@ -10,7 +10,7 @@ from sklearn.utils import check_array, check_random_state, compute_sample_weight
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from mercer._matrix import KernelMatrix
-from mercer._types import Array
+from mercer._types import Array, Indices
 from mercer.estimators._base import (
     KernelEstimator,
     as_output,
@@ -33,6 +33,7 @@ class RidgeModel(KernelEstimator):
 
     fit_intercept: bool
     X_fit_: Any
+    _centres: Indices | None
 
     _parameter_constraints = KernelEstimator._parameter_constraints | {"fit_intercept": ["boolean"]}
 

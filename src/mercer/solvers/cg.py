@@ -48,7 +48,7 @@ class ConjugateGradients:
     def energies(self) -> Array:
         """Estimates of each error's A-norm."""
         products = np.einsum("ij,ij->j", self.residuals, self._search[:, : self._count])
-        return np.sqrt(np.abs(products))
+        return np.asarray(np.sqrt(np.abs(products)))
 
     def correct(self, residuals: Array) -> None:
         """Go on from the true residuals, once the recurrence has drifted from them."""

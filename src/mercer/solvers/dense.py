@@ -25,7 +25,7 @@ _MAX_SYEVD_ROWS = 32_000  # its workspace then overflows a 32-bit integer
 def matmul(a: Array, b: Array) -> Array:
     """``a @ b`` in the precision of a."""
     if a.size * max(b.shape[1], 4) < _SMALL_WORK * 4:
-        return a @ b.astype(a.dtype, copy=False)
+        return np.asarray(a @ b.astype(a.dtype, copy=False))
     if b.shape[1] <= _FEW_COLUMNS:
         plain, transposed = _as_rows(a)
         product = run(Product(Stored(plain, a.itemsize), b, transposed)).result

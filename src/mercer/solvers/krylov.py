@@ -109,4 +109,4 @@ def _extend(basis: Array, block: Array, noise: float, random: Any) -> Array:
     for _ in range(2 if lengths[-1] < 1e4 * noise or vanished.any() else 1):
         block -= matmul(basis.T, matmul(basis, block))
         block = block @ np.linalg.inv(np.linalg.cholesky(block.T @ block)).T
-    return block
+    return np.asarray(block)

@@ -57,7 +57,7 @@ def fit_nystroem(
 
             def multiply(block: Array, alpha: float = alpha) -> Array:
                 normal = cross.normal_product(whitener.backward(block), weights)
-                return (
+                return np.asarray(
                     whitener.forward(normal)
                     - total * centroid @ (centroid.T @ block)
                     + alpha * block
@@ -87,7 +87,7 @@ def _independent(matrix: KernelMatrix, candidates: Indices) -> Indices:
     if not least > 0:
         raise ValueError('solver="nystroem" needs a positive definite kernel that is not zero.')
     _, pivots, rank, _ = lapack.dpstrf(block.T, tol=least, overwrite_a=True)
-    return candidates[pivots[:rank] - 1]
+    return np.asarray(candidates[pivots[:rank] - 1])
 
 
 def _sketch(

@@ -93,7 +93,7 @@ class _Trainer:
             state.bias,
             steps,
             self._is_support[rest].astype(float),
-            max(room, 0),
+            max(int(room), 0),
         )
         erred = np.flatnonzero(steps.any(axis=1))
         changed, steps = rest[erred], steps[erred]

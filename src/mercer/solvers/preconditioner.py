@@ -55,7 +55,7 @@ def _build(
         if low_rank.nbytes + neighbours.build_bytes(size, low_rank.rank, itemsize) > room:
             return plain
         steps = expected_steps_with_neighbours(steps)
-        reads += 4 * neighbours.build_bytes(size, 0, itemsize)
+        reads += int(4 * neighbours.build_bytes(size, 0, itemsize))
         build = neighbours.build_seconds(matrix, low_rank.rank, itemsize)
         return min(plain, (build + steps * costs.step(reads, steps), steps, True))
 

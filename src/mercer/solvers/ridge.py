@@ -77,7 +77,7 @@ def plain_intercept(matrix: KernelMatrix, coef: Array, offset: Array | None) -> 
     if offset is None:
         return np.zeros(coef.shape[1])
     first = matrix.block(np.arange(1), None)
-    return np.asarray(predict(first, coef, offset) - first @ coef)[0]
+    return np.asarray(np.asarray(predict(first, coef, offset) - first @ coef)[0])
 
 
 class Posterior:
@@ -106,7 +106,7 @@ class Posterior:
             cross = dataclasses.replace(cross.uncentered(), offsets=(left, right))
             own = dataclasses.replace(own.uncentered(), offsets=(left, left))
         explained = self._system.quadratic(cross.transposed().toarray())
-        return np.maximum(own.diagonal() - explained + self._intercept_variance, 0)
+        return np.asarray(np.maximum(own.diagonal() - explained + self._intercept_variance, 0))
 
 
 def _counted(matrix: KernelMatrix, weights: Array | None) -> tuple[Array, KernelMatrix, Array]:
