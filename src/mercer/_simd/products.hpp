@@ -51,7 +51,7 @@ void matmul_columns(Strided<T> k, Index rows, const T* v, Index v_stride, Index 
     Strided<T> left = {k.data + i * k.row_stride, k.row_stride, k.step};
     T* to = out + i * stride;
     if (i + Rows <= rows)
-      register_block<T, TERM_DOT, false, Rows, Vectors>(left, v, v_stride, depth, nullptr, false, to, stride), i += Rows;
+      register_block<T, TERM_DOT, false, Rows, Vectors, true>(left, v, v_stride, depth, nullptr, false, to, stride), i += Rows;
     else
       register_block<T, TERM_DOT, false, 1, Vectors>(left, v, v_stride, depth, nullptr, false, to, stride), i += 1;
   }

@@ -26,13 +26,16 @@ template <class T> struct Strided {
 };
 
 // out[r, :] (+)= sum_k term(x[r, k], panel[k, :]) for Rows rows and Vectors vectors of columns.
-template <class T, MercerTerm Term, bool Scaled, int Rows, int Vectors>
+// With `Cold`, x comes from memory, and the block of rows after this one is fetched meanwhile.
+template <class T, MercerTerm Term, bool Scaled, int Rows, int Vectors, bool Cold = false>
 INLINE void register_block(Strided<T> x, const T* panel, Index panel_stride, Index depth,
                            const T* scales, bool add, T* out, Index out_stride) {
   Vec<T> sums[Rows][Vectors];
   UNROLL for (int r = 0; r < Rows; ++r) UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vec<T>{};
+  const Index ahead = x.step == 1 ? Rows * x.row_stride : 128 / sizeof(T);
   Index k = 0;
   do {
+    if (Cold) __builtin_prefetch(x.data + ahead + (k & 7) * x.row_stride + k * x.step);
     Vec<T> y[Vectors], scale = Scaled ? splat(scales[k]) : Vec<T>{};
     UNROLL for (int v = 0; v < Vectors; ++v) y[v] = load(panel + k * panel_stride + v * kLanes<T>);
     UNROLL for (int r = 0; r < Rows; ++r) {

@@ -121,10 +121,9 @@ class FixedAlphaRidge(RidgeModel):
             self._fit_exactly(matrix, y, alphas, weights, self.solver)
             return
         order = check_random_state(self.random_state).permutation(len(y))
-        order = order[weights[order] > 0]
-        n_centres = min(self.n_components, len(order))
+        candidates = order[weights[order] > 0][: self.n_components]
         self._centres, fit = fit_nystroem(
-            matrix, order, n_centres, targets, alphas, weights, self.fit_intercept
+            matrix, candidates, targets, alphas, weights, self.fit_intercept
         )
         self._store(fit, y)
         self._keep("X_fit_", matrix.y.take(self._centres))

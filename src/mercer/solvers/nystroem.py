@@ -13,34 +13,36 @@ from mercer._types import Array, Indices
 from mercer.solvers.cg import ConjugateGradients, NotConvergedError
 from mercer.solvers.cholesky import Factor
 from mercer.solvers.dense import gramian
+from mercer.solvers.low_rank import PivotedCholesky
 from mercer.solvers.ridge import RidgeFit
 
 # The fitted values' root mean square distance from the optimum's, over the targets' spread.
 TOLERANCE = 1e-3
 _SUBSAMPLE = 6  # rows for each centre
+_PROBE_RANK = 48
 _MAX_STEPS = 1000
 
 
 def fit_nystroem(
     matrix: KernelMatrix,
-    order: Indices,
-    n_centres: int,
+    candidates: Indices,
     targets: Array,
     alphas: Array,
     weights: Array,
     intercept: bool,
 ) -> tuple[Indices, RidgeFit]:
-    """The centres are the first of the random `order`, less those that add nothing to the span."""
+    """The centres are the candidates, less those that add nothing to the span."""
+    n_centres = len(candidates)
     require_memory(
         48.0 * n_centres**2, f"Nystroem ridge with {n_centres} centres", "Lower n_components."
     )
     with (
         serial_blas,
         progress(
-            "Nystroem ridge", 10 * matrix.source.entry_seconds * len(order) * n_centres
+            "Nystroem ridge", 10 * matrix.source.entry_seconds * len(weights) * n_centres
         ) as report,
     ):
-        centres = _independent(matrix, order[:n_centres])
+        centres = _independent(matrix, candidates)
         cross = matrix.block(None, centres)
         whitener = Factor(matrix.block(centres, centres).source, 0.0)
         total = weights.sum()
@@ -50,7 +52,8 @@ def fit_nystroem(
         columns = np.column_stack([weights / total, weights[:, None] * (targets - means) / spread])
         sums = whitener.forward(cross.transposed_product(columns))
         centroid, right = intercept * sums[:, :1], sums[:, 1:]
-        sketch = _sketch(cross, order[: _SUBSAMPLE * n_centres], weights, whitener, centroid)
+        chances = _chances(matrix, weights, _SUBSAMPLE * n_centres)
+        sketch = _sketch(cross, chances, weights, whitener, centroid)
 
         coef, steps, residual = np.zeros_like(right), 1, 0.0
         for alpha in np.unique(alphas):
@@ -90,11 +93,24 @@ def _independent(matrix: KernelMatrix, candidates: Indices) -> Indices:
     return np.asarray(candidates[pivots[:rank] - 1])
 
 
+def _chances(matrix: KernelMatrix, weights: Array, count: int) -> Array:
+    """Of each row to be among about `count`. Rows that a small rank explains badly weigh most."""
+    low_rank = PivotedCholesky(matrix, _PROBE_RANK, np.random.default_rng(0), weights)
+    while low_rank.grow(_PROBE_RANK // 2):
+        pass
+    scores = weights * (low_rank.remainder + (low_rank.remainder.mean() or 1) / 10)
+    chances = scores / scores.sum()
+    for _ in range(4):  # as chances reach 1, the others take up the slack
+        chances = np.minimum(chances * count / chances.sum(), 1)
+    return np.asarray(chances)
+
+
 def _sketch(
-    cross: KernelMatrix, rows: Indices, weights: Array, whitener: Factor, centroid: Array
+    cross: KernelMatrix, chances: Array, weights: Array, whitener: Factor, centroid: Array
 ) -> Array:
-    """The whitened normal matrix, estimated from these rows, a band at a time."""
-    scales = np.sqrt(weights * (weights.sum() / weights[rows].sum()))
+    """The whitened normal matrix, estimated from a sample of the rows, a band at a time."""
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    scales = np.sqrt(weights / np.maximum(chances, 1e-300))
     normal = np.zeros((len(centroid),) * 2)
     for band in np.array_split(rows, -(-len(rows) // 4096)):
         features = whitener.forward(cross.block(band, None).transposed().toarray())

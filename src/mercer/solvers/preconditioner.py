@@ -60,8 +60,11 @@ def _build(
         return min(plain, (build + steps * costs.step(reads, steps), steps, True))
 
     while low_rank.grow(min(max(64, low_rank.rank // 2), 256, max_rank // 6 + 8)):
-        spent, left = costs.low_rank(low_rank.rank, itemsize), outlook()[0]
-        if spent > left / 4 or (spent > rival_seconds / 8 and left > rival_seconds):
+        spent, (left, _, with_neighbours) = costs.low_rank(low_rank.rank, itemsize), outlook()
+        # These ratios balance building against iterating. Neighbours cost more as the rank grows.
+        if spent > left / (7 if with_neighbours else 3) or (
+            spent > rival_seconds / 8 and left > rival_seconds
+        ):
             break
 
     seconds, steps, with_neighbours = outlook()
