@@ -56,10 +56,10 @@ class System:
         if solver == "auto":
             fits = memory_budget(factor_bytes(self._size)) == factor_bytes(self._size)
             seconds = self._costs.cholesky(8) - matrix.product_seconds
-            if not alpha or (fits and (reused or seconds < _ITERATE_FROM_SECONDS)):
-                solver = "cholesky"
-            elif not matrix.is_local and seconds > _CLIENT_SECONDS:
+            if alpha and not matrix.is_local and seconds > _CLIENT_SECONDS:
                 solver = "cg"
+            elif not alpha or (fits and (reused or seconds < _ITERATE_FROM_SECONDS)):
+                solver = "cholesky"
         self._solver = solver
         self._factor: Factor | None = None
         self._preconditioner: Preconditioner | None = None
