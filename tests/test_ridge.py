@@ -60,6 +60,7 @@ def test_cholesky_around_its_blocks(rng, n):
     ("kernel", "features", "alpha"),
     [
         (kernels.Gaussian(0.1), 2, 1e-6),
+        (kernels.Gaussian(0.01), 6, 1e-7),
         (kernels.Gaussian(0.2), 8, 0.01),
         (kernels.Gaussian(30), 3, 1e-3),
         (kernels.Exponential(0.5), 3, 1e-4),

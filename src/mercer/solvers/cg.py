@@ -53,17 +53,13 @@ class ConjugateGradients:
     def correct(self, residuals: Array) -> None:
         """Go on from the true residuals, once the recurrence has drifted from them."""
         self._residuals[:, : self._count] = residuals
-        known = min(self.n_steps * self._residuals.shape[1], len(self._directions))
-        self._advance(self._directions[:known].T, self._images[:known].T)
+        self._advance()
 
     def step(self) -> None:
         """Raises LinAlgError if A shows itself to be indefinite."""
         width = self._residuals.shape[1]
-        known = min(self.n_steps * width, len(self._directions))
-        block = self._search - matmul(
-            self._directions[:known].T, matmul(self._images[:known], self._search)
-        )
-        block = _orthonormal(block)
+        directions, images = self._known()
+        block = _orthonormal(self._search - matmul(directions.T, matmul(images, self._search)))
         images = self._multiply(block)
         energies, rotation = np.linalg.eigh(matmul(block.T, images))
         if len(energies) and energies[0] < -1e-9 * energies[-1]:
@@ -76,12 +72,18 @@ class ConjugateGradients:
             store[first : first + width] = 0
             store[first : first + new.shape[1]] = new.T
         self.n_steps += 1
-        self._advance(block, images)
+        self._advance()
 
-    def _advance(self, directions: Array, images: Array) -> None:
-        lengths = matmul(directions.T, self._residuals)
-        self._solution += matmul(directions, lengths)
-        self._residuals -= matmul(images, lengths)
+    def _known(self) -> tuple[Array, Array]:
+        count = min(self.n_steps * self._residuals.shape[1], len(self._directions))
+        return self._directions[:count], self._images[:count]
+
+    def _advance(self) -> None:
+        # Along the old directions too: no later one could undo what rounding left in them.
+        directions, images = self._known()
+        lengths = matmul(directions, self._residuals)
+        self._solution += matmul(directions.T, lengths)
+        self._residuals -= matmul(images.T, lengths)
         self._prepare()
 
     def _prepare(self) -> None:

@@ -42,9 +42,10 @@ class Costs:
         multiplications = self.size**2 * (self.size / 6 + 100 + self.n_targets)
         return 1.1 * multiplications * MULTIPLY_SECONDS * itemsize / 8 + self.matrix.product_seconds
 
-    def single_cholesky(self) -> float:
-        """With the few steps that it preconditions."""
-        return self.cholesky(4) + 4 * self.step(self.size**2 * 4, 4)
+    def single_cholesky(self, condition: float) -> float:
+        """With the steps that it preconditions."""
+        steps = 3 + math.sqrt(condition / 3e4)
+        return self.cholesky(4) + steps * self.step(self.size**2 * 4, steps)
 
     def low_rank(self, rank: int, itemsize: int) -> float:
         each = rank * MULTIPLY_SECONDS * itemsize / 6 + self.matrix.source.entry_seconds + 3e-9
@@ -74,4 +75,4 @@ def expected_steps(mean_eigenvalue: float) -> float:
 
 
 def expected_steps_with_neighbours(steps: float) -> float:
-    return min(steps, 2.5 * math.sqrt(steps))
+    return min(steps, max(2.5 * math.sqrt(steps), steps / 3.5))

@@ -14,7 +14,7 @@ from mercer.solvers.dense import gramian, matmul
 from mercer.solvers.low_rank import PivotedCholesky
 from mercer.solvers.neighbours import NeighbourWhitener
 
-_SINGLE_CONDITION = 6e6  # float32 will do up to this trace / alpha
+_SINGLE_CONDITION = 4e5  # float32 will do up to this |K| / alpha
 _MAX_RANK = 8192
 
 

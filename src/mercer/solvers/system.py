@@ -21,7 +21,7 @@ from mercer.solvers.preconditioner import Preconditioner, low_rank_preconditione
 TOLERANCE = 3e-8
 _ITERATE_FROM_SECONDS = 0.05  # a Cholesky cheaper than this is not worth avoiding
 _CLIENT_SECONDS = 2.0  # a Cholesky dearer than this is never preferred to a cluster's products
-_SINGLE_CONDITION = 6e7  # a float32 Cholesky preconditions up to this trace / alpha
+_SINGLE_CONDITION = 6e6  # a float32 Cholesky preconditions up to this |K| / alpha
 _MAX_STEPS = 5000
 
 
@@ -198,7 +198,7 @@ class System:
         if self._entries_are_dear():
             return Preconditioner(lambda columns: columns / self._shift[:, None], 100, 0, 0)
         found = low_rank_preconditioner(
-            self._costs, self._shift, self._condition(), self._fallback_seconds()
+            self._costs, self._shift, self._condition, self._fallback_seconds()
         )
         if found:
             self._keep_tiles(found.steps, self._costs.room - found.nbytes)
@@ -213,16 +213,25 @@ class System:
         factor = Factor(self._matrix.source, self._shift, itemsize=4)
         return Preconditioner(factor.solve, steps=4, nbytes=size, reads=2 * size)
 
+    @functools.cached_property
     def _condition(self) -> float:
-        """A bound on the condition number, or infinity if the values do not suit float32."""
-        in_range = self._shift.min() > 1e-12 and max(self._diagonal.max(), self._shift.max()) < 1e12
-        return float(self._diagonal @ (1 / self._shift)) if in_range else math.inf
+        """About |K| / alpha, from a sample. Infinity if the values do not suit float32."""
+        if self._shift.min() < 1e-12 or max(self._diagonal.max(), self._shift.max()) > 1e12:
+            return math.inf
+        rows = np.random.default_rng(0).permutation(self._size)[
+            : 8 if self._entries_are_dear() else 128
+        ]
+        block = self._lazy.block(rows, rows).toarray()
+        np.fill_diagonal(block, 0)
+        inverse = 1 / self._shift
+        frobenius = math.sqrt(inverse[rows] @ block**2 @ inverse[rows]) * self._size / len(rows)
+        return float(frobenius + (self._diagonal * inverse).max())
 
     def _single_cholesky_pays(self) -> bool:
         costs = self._costs
-        if self._has_tried_single or self._condition() > _SINGLE_CONDITION:
+        if self._has_tried_single or self._condition > _SINGLE_CONDITION:
             return False
-        is_faster = costs.single_cholesky() < costs.cholesky(8)
+        is_faster = costs.single_cholesky(self._condition) < costs.cholesky(8)
         return factor_bytes(self._size, 4) < costs.room and (
             is_faster or factor_bytes(self._size) > costs.budget
         )
@@ -232,6 +241,6 @@ class System:
         if self._solver == "cg":
             return math.inf
         if self._single_cholesky_pays():
-            return self._costs.single_cholesky()
+            return self._costs.single_cholesky(self._condition)
         fits = factor_bytes(self._size) <= self._costs.budget
         return self._costs.cholesky(8) if fits else math.inf
