@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mercer import _sweeps
-from mercer._core.product import NormalProduct
+from mercer._core.product import NormalProduct, TwoSidedProduct
 from mercer._core.source import Source
 from mercer._core.triangle import Triangle
 from mercer._execution import run
@@ -113,8 +113,12 @@ class KernelMatrix:
         return self._product(columns, transposed=True)
 
     def both_products(self, columns: Array, transposed_columns: Array) -> tuple[Array, Array]:
-        """K V and K' U."""
-        return self @ columns, self.transposed_product(transposed_columns)
+        """K V and K' U, from one evaluation of a K that is not symmetric."""
+        if self._terms[0]:
+            return self @ columns, self.transposed_product(transposed_columns)
+        sides = (side.reshape(len(side), -1) for side in (columns, transposed_columns))
+        both = run(TwoSidedProduct(self.source, *sides)).result.reshape(-1, *columns.shape[1:])
+        return both[: len(self.x)], both[len(self.x) :]
 
     def normal_product(self, columns: Array, weights: Array) -> Array:
         """K' diag(weights) K V, from one evaluation of a tall K."""

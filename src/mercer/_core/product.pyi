@@ -9,3 +9,6 @@ class Product(Multiplication):
 
 class NormalProduct(Multiplication):
     def __init__(self, source: Source, columns: Array, weights: Array) -> None: ...
+
+class TwoSidedProduct(Multiplication):
+    def __init__(self, source: Source, columns: Array, transposed_columns: Array) -> None: ...

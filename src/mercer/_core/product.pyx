@@ -130,3 +130,31 @@ cdef class NormalProduct(Multiplication):
                 down[i * width + c] *= weights[i]
         self.multiply(block, True, Matrix(down, tile.rows, width, width), across)
         return self.add(across, 0, tile.cols, 0, tile.turn, worker)
+
+
+cdef class TwoSidedProduct(Multiplication):
+    """K V above K' U, from one evaluation of a K that is not symmetric. It takes one thread."""
+
+    def __init__(self, Source source, columns, transposed_columns):
+        cdef Py_ssize_t size = source.n_rows + source.n_cols
+        if source.symmetric or len(columns) != source.n_cols:
+            raise TypeError("The columns do not match the source.")
+        self.cover(source, BY_ROWS)
+        self.serial = True
+        self.prepare(np.concatenate([transposed_columns, columns]), size, size)
+
+    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t col = self.n_rows + tile.col
+        cdef char* down = self.partial(tile.rows, worker)
+        cdef char* across = self.partial(tile.cols, worker)
+        cdef Matrix block
+        if down == NULL or across == NULL or self.source.view(tile, &block, worker):
+            return True
+        if self.v.cols == 1:
+            self.source.loops.matvec(block, self.rows_of_v(col, tile.cols).data, down,
+                                     self.rows_of_v(tile.row, tile.rows).data, across)
+        else:
+            self.multiply(block, False, self.rows_of_v(col, tile.cols), down)
+            self.multiply(block, True, self.rows_of_v(tile.row, tile.rows), across)
+        return (self.add(down, tile.row, tile.rows, 0, 0, worker)
+                or self.add(across, col, tile.cols, 0, 0, worker))
