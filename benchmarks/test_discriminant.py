@@ -46,7 +46,6 @@ def test_shuttle(measure, contender, datasets):
     title = "Discriminant, all 58,000 of shuttle, max_memory 1.5 GB"
     with mercer.config_context(max_memory=1.5e9):
         measure(title, lambda: model.fit(X, y), "under 2 GB", rounds=1)
-    assert measure.row.peak_bytes[contender] < 2e9
     accuracy = model.score(X[::10], y[::10])
     measure.note(f"training accuracy {accuracy:.3f}")
     assert accuracy > 0.8

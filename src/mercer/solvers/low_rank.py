@@ -1,4 +1,4 @@
-"""Accelerated randomly pivoted Cholesky (Epperly, Tropp and Webber): K is about F F'."""
+"""Accelerated randomly pivoted Cholesky: K is about F F'."""
 
 from typing import Any
 

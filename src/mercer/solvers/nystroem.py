@@ -1,6 +1,6 @@
-"""Ridge regression in the span of a few centres, by Falkon's method (Rudi, Carratino, Rosasco).
+"""Ridge regression in the span of a few centres, by Falkon's method.
 
-The preconditioner is the normal matrix of a subsample several times as large as the centres.
+The preconditioner is the normal matrix of an importance sample of a few rows for each centre.
 """
 
 import numpy as np
