@@ -1,4 +1,4 @@
-"""Fits far past scikit-learn's reach. Name this file to pytest to run it; it takes half an hour."""
+"""Fits far past scikit-learn's reach. Name this file to pytest to run it; it takes a quarter of an hour."""
 
 import numpy as np
 import pytest

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_array, check_random_state, compute_sample_weight
+from sklearn.utils import check_random_state, compute_sample_weight
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from mercer._matrix import KernelMatrix
@@ -113,8 +113,8 @@ class FixedAlphaRidge(RidgeModel):
 
     def _fit(self, matrix: KernelMatrix, y: Array, weights: Array) -> None:
         targets = y.reshape(len(y), -1)
-        alphas = check_array(np.ravel(self.alpha), ensure_2d=False, dtype=float, input_name="alpha")
-        if len(alphas) not in (1, targets.shape[1]) or (alphas < 0).any():
+        alphas = np.asarray(self.alpha, dtype=float).ravel()
+        if len(alphas) not in (1, targets.shape[1]) or not 0 <= alphas.min() <= alphas.max() < np.inf:
             raise ValueError(f"alpha must be one number >= 0, or {targets.shape[1]}: one a target.")
         alphas = np.resize(alphas, targets.shape[1])
         if self.solver != "nystroem":

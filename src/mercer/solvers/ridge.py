@@ -55,12 +55,12 @@ def fit_ridge(
             _about_a_subsample(system_matrix) if borders else system_matrix.centered(shares)
         )
     solutions = []
-    for alpha in np.unique(alphas):
+    for alpha in sorted(set(alphas)):
         columns = np.flatnonzero(alphas == alpha)
         right = targets[:, columns] - means[columns]
         system = System(system_matrix, alpha, weights, solver)
         solutions.append(system.solve(right, bordered=borders))
-        coef[np.ix_(kept, columns)] = solutions[-1].values
+        coef[kept[:, None], columns] = solutions[-1].values
         means[columns] += solutions[-1].constants
     offset = None
     if system_matrix.offsets is not None:
