@@ -114,7 +114,10 @@ class FixedAlphaRidge(RidgeModel):
     def _fit(self, matrix: KernelMatrix, y: Array, weights: Array) -> None:
         targets = y.reshape(len(y), -1)
         alphas = np.asarray(self.alpha, dtype=float).ravel()
-        if len(alphas) not in (1, targets.shape[1]) or not 0 <= alphas.min() <= alphas.max() < np.inf:
+        if (
+            len(alphas) not in (1, targets.shape[1])
+            or not 0 <= alphas.min() <= alphas.max() < np.inf
+        ):
             raise ValueError(f"alpha must be one number >= 0, or {targets.shape[1]}: one a target.")
         alphas = np.resize(alphas, targets.shape[1])
         if self.solver != "nystroem":
