@@ -1,4 +1,4 @@
-"""Fits far past scikit-learn's reach. Name this file to pytest to run it; it takes a quarter of an hour."""
+"""Fits far past scikit-learn's reach. They take 20 minutes, and run only if this file is named."""
 
 import numpy as np
 import pytest
