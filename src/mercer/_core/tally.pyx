@@ -57,7 +57,7 @@ cdef class Forms(Tally):
         if (left.shape != (source.n_rows, count) or len(right) != source.n_cols
                 or (source.symmetric and left is not right)):
             raise TypeError("The columns do not match the source.")
-        self.arrays = [np.require(side, np.float64, ["C", "A"]) for side in (left, right)]
+        self.arrays = tuple([np.require(side, np.float64, ["C", "A"]) for side in (left, right)])
         self.left, self.right = as_matrix(self.arrays[0]), as_matrix(self.arrays[1])
         self.start(source, count)
         self.uses_blas |= count > 1
