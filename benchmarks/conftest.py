@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import gc
 import re
+import statistics
 import time
 from pathlib import Path
 
@@ -22,6 +23,12 @@ class Row:
     peak_bytes: dict = dataclasses.field(default_factory=dict)
     notes: list = dataclasses.field(default_factory=list)
     n_rows: int = 0  # set for the points of the plot
+    cell: tuple = ()  # the row and column of the summary that it counts in
+
+    @property
+    def ratio(self):
+        peers = [seconds for name, seconds in self.seconds.items() if name != OURS]
+        return min(peers) / self.seconds[OURS] if peers and OURS in self.seconds else None
 
 
 ROWS = pytest.StashKey[dict]()
@@ -72,6 +79,9 @@ class Measure:
     def plot(self, n_rows):
         self.row.n_rows = n_rows
 
+    def summarize(self, group, n_rows):
+        self.row.cell = group, n_rows
+
     def note(self, text):
         self.row.notes.append(f"{self.contender}: {text}")
 
@@ -102,13 +112,31 @@ def draw_scaling(rows, path):
     axes.figure.savefig(path, dpi=100)
 
 
+def write_summary(write, rows):
+    """Geometric means of the ratios, by group and size."""
+
+    def mean(chosen):
+        ratios = [row.ratio for row in chosen]
+        return f"{statistics.geometric_mean(ratios):.1f}x ({len(ratios)})" if ratios else ""
+
+    sizes = sorted({row.cell[1] for row in rows})
+    groups = {group: [row for row in rows if row.cell[0] == group] for group, _ in (r.cell for r in rows)}
+    write(f"\n| Work | {' | '.join(f'n = {n:,}' for n in sizes)} | All |")
+    write("|---" * (len(sizes) + 2) + "|")
+    for group, own in (groups | {"All": rows}).items():
+        cells = [mean(row for row in own if row.cell[1] == n) for n in sizes]
+        write(f"| {group} | {' | '.join(cells)} | {mean(own)} |")
+
+
 def pytest_terminal_summary(terminalreporter, config):
     if config.getoption("--plot"):
         draw_scaling(config.stash[ROWS].values(), config.getoption("--plot"))
     write = terminalreporter.write_line
     write("| Work | mercer | Peak MB | Peers | Ratio to the fastest | Goal | Notes |")
     write("|---|---|---|---|---|---|---|")
-    for title, row in config.stash.get(ROWS, {}).items():
+    rows = config.stash.get(ROWS, {})
+    summarized = [row for row in rows.values() if row.cell and row.ratio]
+    for title, row in sorted(rows.items(), key=lambda item: (item[1].cell and item[1].ratio) or 0):
         ours = row.seconds.get(OURS)
         peers = {name: seconds for name, seconds in row.seconds.items() if name != OURS}
         cells = [
@@ -116,8 +144,10 @@ def pytest_terminal_summary(terminalreporter, config):
             duration(ours) if ours else "",
             f"{row.peak_bytes[OURS] / 1e6:.0f}" if ours else "",
             ", ".join(f"{name} {duration(peers[name])}" for name in sorted(peers, key=peers.get)),
-            f"{min(peers.values()) / ours:.2f}x" if ours and peers else "",
+            f"{row.ratio:.2f}x" if row.ratio else "",
             row.goal,
             "; ".join(row.notes),
         ]
         write(f"| {' | '.join(cells)} |")
+    if summarized:
+        write_summary(write, summarized)

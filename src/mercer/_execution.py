@@ -52,7 +52,7 @@ class _SerialBlas:
 
     @contextlib.contextmanager
     def lifted(self) -> Iterator[None]:
-        """Give BLAS our threads for one long LAPACK call, unless another caller is at work."""
+        """Give BLAS our threads for one LAPACK call, unless another caller is at work."""
         with self, self._lock:
             if len(self._users) == 1:
                 self._set([min(count, thread_count()) for count in self._counts])
@@ -118,6 +118,11 @@ def progress(label: str, seconds: float) -> Iterator[Report]:
                 yield lambda share: _advance(bar, share)
             finally:
                 _bar.reset(token)
+
+
+def part_of(report: Report, start: float, length: float) -> Report:
+    """The report of a step that makes up that part of the whole."""
+    return lambda share: report(start + length * share)
 
 
 def _advance(bar: "tqdm[Any]", share: float) -> None:

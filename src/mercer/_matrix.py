@@ -127,6 +127,13 @@ class KernelMatrix:
     def toarray(self, dtype: Any = np.float64) -> Array:
         return _sweeps.entries(self.source, dtype)
 
+    def weighted_array(self, weights: Array) -> Array:
+        """The entries of a symmetric matrix, each times sqrt(w_i w_j)."""
+        if (weights == 1).all():
+            return self.toarray()
+        scaling = Pair(self.x, self.y).outer_product(np.sqrt(weights), np.sqrt(weights))
+        return _sweeps.entries(self._compile(self._formula * scaling))
+
     def diagonal(self) -> Array:
         size = min(self.shape)
         square = (

@@ -1,10 +1,10 @@
-"""The only place that calls BLAS and LAPACK from the engine. Sizes are those of one tile."""
+"""The only place that calls BLAS and LAPACK from the engine."""
 
 import os
 
 from blas_width cimport blas_int
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk, strsm
-from scipy.linalg.cython_lapack cimport dpotrf, spotrf
+from scipy.linalg.cython_blas cimport dgemm, dsyr2k, dsyrk, dtrsm, sgemm, ssyrk, strsm
+from scipy.linalg.cython_lapack cimport dlaed4, dlatrd, dpotrf, spotrf
 
 from mercer._core.simd cimport part
 from mercer._core.threads cimport atomic_add, back_off
@@ -108,4 +108,27 @@ cdef bint factor_upper(int itemsize, Matrix a) noexcept nogil:
     else:
         dpotrf("L", &n, <double*>a.data, &lda, &info)
     leave()
+    return info == 0
+
+
+cdef void reduce_rows(Matrix a, Py_ssize_t count, double* beside, double* taus,
+                      double* work) noexcept nogil:
+    """One panel of dsytrd, on the upper triangle. `work` holds `count` rows."""
+    cdef blas_int n = a.rows, lda = max(a.stride, 1), width = count, rest = a.rows - count
+    cdef double minus_one = -1, one = 1
+    cdef double* data = <double*>a.data
+    enter()
+    dlatrd("L", &n, &width, data, &lda, beside, taus, work, &n)
+    if rest:
+        dsyr2k("L", "N", &rest, &width, &minus_one, data + count, &lda, work + count, &n, &one,
+               data + count * (a.stride + 1), &lda)
+    leave()
+
+
+cdef bint secular_root(const double* poles, const double* z, Py_ssize_t size, double rho,
+                       Py_ssize_t index, double* gaps) noexcept nogil:
+    """gaps = poles less that eigenvalue of diag(poles) + rho z z'. False if it is not found."""
+    cdef blas_int n = size, place = index + 1, info = 0
+    cdef double root = 0
+    dlaed4(&n, &place, <double*>poles, <double*>z, gaps, &rho, &root, &info)
     return info == 0

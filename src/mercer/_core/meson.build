@@ -47,6 +47,7 @@ core_modules = [
   'source',
   'sparse',
   'special',
+  'spectrum',
   'store',
   'strings',
   'subsequences',

@@ -15,7 +15,8 @@ from mercer._memory import require_memory
 from mercer._sweeps import allocate
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
-from mercer.solvers.dense import eigenpairs, matmul
+from mercer.solvers.dense import matmul
+from mercer.solvers.symmetric import eigenpairs
 from mercer.solvers.low_rank import PivotedCholesky
 
 _LEAST_EIGENVALUE = 1e-12

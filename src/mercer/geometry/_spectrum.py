@@ -11,9 +11,11 @@ from sklearn.utils import check_scalar
 from mercer._memory import require_memory
 from mercer._rows import as_floats
 from mercer._types import Array
+from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs, least_eigenvalue
 
 # Kernel values computed elsewhere are seldom right to the last digit.
 _ENTRY_ROUNDINGS = 16
+_BAND_ROWS = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +53,8 @@ def validity(K: Any, *, tolerance: float | None = None) -> Validity:
     -------
     Validity
     """
-    matrix, symmetric, tolerance = _symmetrized(_checked(K), tolerance)
-    values = linalg.eigvalsh(matrix.T, overwrite_a=True, check_finite=False)
-    return Validity(symmetric, float(values[0]), tolerance)
+    matrix, symmetric, tolerance = _symmetrized(_checked(K, 8), tolerance)
+    return Validity(symmetric, least_eigenvalue(matrix), tolerance)
 
 
 def explicit_features(K: Any, *, tolerance: float | None = None) -> Array:
@@ -72,39 +73,42 @@ def explicit_features(K: Any, *, tolerance: float | None = None) -> Array:
         Columns by falling eigenvalue, down to those that rounding alone could make. The largest
         entry of each is positive.
     """
-    given = _checked(K)
+    given = _checked(K, BYTES_PER_ENTRY)
     matrix, symmetric, tolerance = _symmetrized(given, tolerance)
     if not symmetric:
         raise ValueError("K is not symmetric, so no features give it.")
-    values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False)
+    values, vectors = eigenpairs(matrix)
     del matrix
-    if values[0] < -tolerance:
-        raise ValueError(f"K has the eigenvalue {values[0]:.3g}, so no features give it.")
+    if values[-1] < -tolerance:
+        raise ValueError(f"K has the eigenvalue {values[-1]:.3g}, so no features give it.")
     # Rounding spreads the zero eigenvalues to both sides, so the negative ones measure it.
-    noise = max(-4 * values[0], _ENTRY_ROUNDINGS * np.finfo(float).eps * values[-1])
-    rank = np.count_nonzero(values > noise)
-    features: Array = vectors[:, ::-1][:, :rank] * np.sqrt(values[::-1][:rank])
-    features *= np.where(features.max(axis=0) >= -features.min(axis=0), 1, -1)
+    noise = max(-4 * values[-1], _ENTRY_ROUNDINGS * np.finfo(float).eps * values[0])
+    vectors = vectors[:, : np.count_nonzero(values > noise)]
+    signs = np.where(vectors.max(axis=0) >= -vectors.min(axis=0), 1, -1)
+    features: Array = vectors * (signs * np.sqrt(values[: len(signs)]))
     return features.astype(given.dtype, copy=False)
 
 
-def _checked(K: Any) -> Array:
+def _checked(K: Any, bytes_per_entry: int) -> Array:
     matrix: Array = as_floats(
         K, "K", accept_sparse=False, ensure_all_finite=True, ensure_min_samples=1
     )
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"K must be square, not {matrix.shape}.")
     way_out = "A kernel's definiteness() needs no matrix, and KernelPCA finds leading features."
-    require_memory(16 * matrix.size, f"The spectrum of {len(matrix)} samples", way_out)
+    require_memory(bytes_per_entry * matrix.size, f"The spectrum of {len(matrix)} samples", way_out)
     return matrix
 
 
 def _symmetrized(matrix: Array, tolerance: float | None) -> tuple[Array, bool, float]:
     """(K + K') / 2 in float64, whether K is within the tolerance of that, and the tolerance."""
-    half_gap = np.subtract(matrix.T, matrix, dtype=float, order="C")
-    half_gap /= 2
-    asymmetry = float(half_gap.max())
-    mean = np.add(half_gap, matrix, out=half_gap)
+    mean, asymmetry = np.empty(matrix.shape), 0.0
+    for start in range(0, len(matrix), _BAND_ROWS):
+        band = slice(start, start + _BAND_ROWS)
+        half_gap = np.subtract(matrix[:, band].T, matrix[band], out=mean[band], dtype=float)
+        half_gap /= 2
+        asymmetry = max(asymmetry, half_gap.max())
+        half_gap += matrix[band]
     if tolerance is None:
         rounding = _ENTRY_ROUNDINGS * float(np.finfo(matrix.dtype).eps)
         rounding += len(matrix) * float(np.finfo(float).eps)

@@ -1,16 +1,15 @@
-"""Products and eigenpairs of ordinary arrays, on the engine's threads.
+"""Products of ordinary arrays, on the engine's threads.
 
 Solvers hold BLAS at one thread: its idle workers would otherwise spin against the engine's.
 """
 
 import numpy as np
-from scipy import linalg
 
 from mercer._core import simd
 from mercer._core.factor import Gemm
 from mercer._core.product import Product
 from mercer._core.source import Stored
-from mercer._execution import run, serial_blas
+from mercer._execution import run
 from mercer._types import Array
 
 # The cost model's unit: one float64 multiplication in a large BLAS call, on one thread.
@@ -19,7 +18,6 @@ READ_SECONDS = 8e-10  # one float64 from memory
 
 _SMALL_WORK = 3e5
 _FEW_COLUMNS = 24
-_MAX_SYEVD_ROWS = 32_000  # its workspace then overflows a 32-bit integer
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -47,22 +45,6 @@ def gramian(a: Array) -> Array:
     upper = add_product(np.zeros((a.shape[1],) * 2, a.dtype), 1, a.T, a, upper=True)
     upper = np.triu(upper).astype(float, copy=False)
     return upper + np.triu(upper, 1).T
-
-
-def eigenpairs(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
-    """The `count` greatest eigenvalues of a symmetric array, falling, and their vectors."""
-    size = len(matrix)
-    count = size if count is None else count
-    with serial_blas.lifted() if size > 400 else serial_blas:
-        values = np.empty(0)
-        if 4 * count < size:
-            subset = size - count, size - 1
-            values, vectors = linalg.eigh(matrix.T, subset_by_index=subset, check_finite=False)
-        # The subset driver can come back empty, with no error, when eigenvalues cluster.
-        if len(values) < count or not count:
-            driver = "evd" if size <= _MAX_SYEVD_ROWS else "evr"
-            values, vectors = linalg.eigh(matrix.T, driver=driver, check_finite=False)
-    return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
 
 
 def _as_rows(array: Array) -> tuple[Array, bool]:

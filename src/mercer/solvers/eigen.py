@@ -9,7 +9,8 @@ from mercer._execution import progress, serial_blas
 from mercer._matrix import KernelMatrix
 from mercer._memory import memory_budget, require_memory
 from mercer._types import Array
-from mercer.solvers.dense import READ_SECONDS, eigenpairs
+from mercer.solvers.dense import READ_SECONDS
+from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 from mercer.solvers.krylov import basis_size, block_lanczos
 
 _FIRST_GUESS = 16  # components, when a share of the variance is wanted
@@ -85,7 +86,7 @@ def _storing_pays(matrix: KernelMatrix) -> bool:
 def _dense(matrix: KernelMatrix, means: Array, count: int) -> tuple[Array, Array]:
     size = len(means)
     require_memory(
-        32.0 * size * size,
+        BYTES_PER_ENTRY * size * size,
         f"A dense eigendecomposition of {size} rows",
         "A small n_components needs far less.",
     )

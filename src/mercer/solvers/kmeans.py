@@ -14,7 +14,7 @@ from scipy import sparse
 
 from mercer._core.clusters import Nearest, SparseProduct
 from mercer._distances import squared_distances
-from mercer._execution import Report, progress, run
+from mercer._execution import Report, part_of, progress, run
 from mercer._matrix import KernelMatrix
 from mercer._memory import memory_budget, require_memory
 from mercer._types import Array, Indices
@@ -91,7 +91,7 @@ def fit_kmeans(
             for first in range(0, n_init, batch):
                 found = lloyd.solve(
                     [Clustering(labels, labels) for labels in starts(draws[first : first + batch])],
-                    _part_of(report, first / n_init, min(batch, n_init - first) / n_init),
+                    part_of(report, first / n_init, min(batch, n_init - first) / n_init),
                 )
                 found = found if best is None else [best, *found]
                 best = found[_first_least(np.array([each.inertia for each in found]))]
@@ -102,10 +102,6 @@ def fit_kmeans(
         # leaves its rounding behind in the updated ones.
         again = Clustering(best.members, best.members, n_iter=best.n_iter - 1)
         return lloyd.solve([again], report)[0]
-
-
-def _part_of(report: Report, start: float, length: float) -> Report:
-    return lambda share: report(start + length * share)
 
 
 def _first_least(values: Array) -> int:

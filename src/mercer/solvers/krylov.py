@@ -9,7 +9,8 @@ import numpy as np
 from mercer._execution import Report
 from mercer._types import Array
 from mercer.solvers.cg import Map
-from mercer.solvers.dense import eigenpairs, matmul
+from mercer.solvers.dense import matmul
+from mercer.solvers.symmetric import eigenpairs
 
 _MAX_STEPS = 5000
 
@@ -81,7 +82,7 @@ def _lanczos(
             continue
         # Large projected problems are solved less often, so that they do not outweigh the products.
         next_check = used + int(min(20 * used**3 / size**2, used / 4))
-        values, ritz = eigenpairs(projected[:used, :used])
+        values, ritz = eigenpairs(projected[:used, :used].copy())
         residuals = np.linalg.norm(matmul(block.T, image) @ ritz[used - width :, :count], axis=0)
         excess = (residuals / (tolerance * np.abs(values[:count]) + 8 * noise + 1e-300)).max()
         if excess <= 1 and used >= count:

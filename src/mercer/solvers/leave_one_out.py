@@ -8,15 +8,15 @@ each alpha then needs only a banded Cholesky factor of T + alpha I.
 import numpy as np
 from scipy.linalg import lapack
 
-from mercer import _sweeps
-from mercer._core.source import Stored
-from mercer._execution import Report, for_each, progress, serial_blas
+from mercer._execution import Report, for_each, part_of, progress, serial_blas
 from mercer._matrix import KernelMatrix
 from mercer._memory import require_memory
 from mercer._types import Array
-from mercer.solvers.dense import MULTIPLY_SECONDS, add_product, eigenpairs, matmul
+from mercer.solvers.dense import MULTIPLY_SECONDS, matmul
+from mercer.solvers.reductions import BAND, rotated, to_band
+from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 
-_BAND = 48
+_WAY_OUT = "k-fold cross-validation, as with cv=5, needs far less."
 
 
 def leave_one_out(
@@ -27,7 +27,7 @@ def leave_one_out(
     require_memory(
         16.0 * size * size,
         f"Leave-one-out on {size} rows",
-        "k-fold cross-validation, as with cv=5, needs far less.",
+        _WAY_OUT,
     )
     roots = np.sqrt(weights)[:, None]
     if intercept:
@@ -35,18 +35,11 @@ def leave_one_out(
         targets = targets - np.average(targets, axis=0, weights=weights)
     right = np.hstack([roots, roots * targets])
 
-    def scaled() -> Array:
-        array = matrix.toarray()
-        if (weights != 1).any():
-            array *= roots
-            array *= roots.T
-        return array
-
     with serial_blas, progress("Leave-one-out", 2 * size**3 * MULTIPLY_SECONDS) as report:
         try:
-            solutions, diagonals = _by_bands(scaled(), right, alphas, report)
+            solutions, diagonals = _by_bands(matrix.weighted_array(weights), right, alphas, report)
         except np.linalg.LinAlgError:
-            solutions, diagonals = _by_eigenpairs(scaled(), right, alphas)
+            solutions, diagonals = _by_eigenpairs(matrix.weighted_array(weights), right, alphas)
     ones, solutions = solutions[..., :1], solutions[..., 1:]
     if intercept:
         # The inverse of A bordered by the intercept's row and column.
@@ -59,58 +52,32 @@ def leave_one_out(
 def _by_bands(array: Array, right: Array, alphas: Array, report: Report) -> tuple[Array, Array]:
     """A^-1 right and diag(A^-1) for each alpha, if every A is positive definite."""
     size = len(array)
-    diagonal_blocks, lower_blocks, basis = _tridiagonalize(array, report)
+    diagonal_blocks, lower_blocks = to_band(array, part_of(report, 0, 0.5))
+    basis = rotated(array, BAND, None, part_of(report, 0.5, 0.3))
     solutions = np.zeros((len(alphas), *right.shape))
     diagonals = np.zeros((len(alphas), size, 1))
 
     def invert(a: int) -> None:
         # With T + alpha I = L L', the rows Z = L^-1 Q' come a block at a time, and A^-1 = Z'Z.
         rows, inverse = np.empty((0, size)), np.empty((0, 0))
-        for j, (block, lower) in enumerate(zip(diagonal_blocks, lower_blocks, strict=True)):
-            coupling = lower @ inverse.T
+        for j, block in enumerate(diagonal_blocks):
+            coupling = lower_blocks[j] @ inverse.T
             pivot = block + alphas[a] * np.eye(len(block)) - coupling @ coupling.T
             inverse = lapack.dtrtri(np.linalg.cholesky(pivot), lower=True)[0]
-            rows = inverse @ (basis[j * _BAND : (j + 1) * _BAND] - coupling @ rows)
+            rows = inverse @ (basis[j * BAND : (j + 1) * BAND] - coupling @ rows)
             solutions[a] += rows.T @ (rows @ right)
             diagonals[a, :, 0] += np.einsum("ij,ij->j", rows, rows)
 
-    for_each(invert, len(alphas), len(alphas) * 2 * size**2 * _BAND * MULTIPLY_SECONDS)
+    for_each(invert, len(alphas), len(alphas) * 2 * size**2 * BAND * MULTIPLY_SECONDS)
     return solutions, diagonals
 
 
-def _tridiagonalize(array: Array, report: Report) -> tuple[list[Array], list[Array], Array]:
-    """T's diagonal blocks, the block left of each, and Q', which takes the place of `array`."""
-    size = len(array)
-    diagonal_blocks, lower_blocks, reflectors = [], [np.empty((min(_BAND, size), 0))], []
-    for start in range(0, size, _BAND):
-        stop = start + _BAND
-        upper = np.triu(array[start:stop, start:stop])
-        diagonal_blocks.append(upper + np.triu(upper, 1).T)
-        if stop >= size:
-            break
-        # The reflector I - V T V' turns the panel under the block into a triangle.
-        rank = min(_BAND, size - stop)
-        panel, t, _ = lapack.dgeqrt(rank, array[start:stop, stop:].T)
-        lower_blocks.append(np.triu(panel[:rank]))
-        v = np.ascontiguousarray(np.tril(panel[:, :rank], -1))
-        np.fill_diagonal(v, 1)
-        rest, vt = array[stop:, stop:], v @ np.triu(t)
-        w = _sweeps.product(Stored(rest, 8, True), vt)
-        w -= v @ (vt.T @ w / 2)
-        add_product(rest, -1, np.hstack([v, w]), np.hstack([w, v]).T, upper=True)
-        reflectors.append((stop, v, vt))
-        report((1 - (1 - stop / size) ** 3) / 2)
-
-    array[...] = 0
-    np.fill_diagonal(array, 1)
-    for start, v, vt in reversed(reflectors):
-        rest = array[start:, start:]
-        add_product(rest, -1, matmul(rest, v), vt.T)
-        report(0.5 + (1 - start / size) ** 3 / 3)
-    return diagonal_blocks, lower_blocks, array
-
-
 def _by_eigenpairs(array: Array, right: Array, alphas: Array) -> tuple[Array, Array]:
+    require_memory(
+        (BYTES_PER_ENTRY - 8) * array.size,
+        f"Leave-one-out with an indefinite kernel on {len(array)} rows",
+        _WAY_OUT,
+    )
     values, vectors = eigenpairs(array)
     inverses = 1 / (values[:, None] + alphas)
     projected = matmul(vectors.T, right)
