@@ -120,7 +120,9 @@ def write_summary(write, rows):
         return f"{statistics.geometric_mean(ratios):.1f}x ({len(ratios)})" if ratios else ""
 
     sizes = sorted({row.cell[1] for row in rows})
-    groups = {group: [row for row in rows if row.cell[0] == group] for group, _ in (r.cell for r in rows)}
+    groups = {
+        group: [row for row in rows if row.cell[0] == group] for group, _ in (r.cell for r in rows)
+    }
     write(f"\n| Work | {' | '.join(f'n = {n:,}' for n in sizes)} | All |")
     write("|---" * (len(sizes) + 2) + "|")
     for group, own in (groups | {"All": rows}).items():

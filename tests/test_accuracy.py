@@ -18,6 +18,7 @@ NAMES = list(basic_kernels(1))
 def path(request, monkeypatch):
     """Sends small inputs the way that large ones go, the probe for clusters being blind."""
     monkeypatch.setattr(_metrics, "BLAS_WORK", 0 if request.param == "blas" else np.inf)
+    monkeypatch.setattr(_metrics, "BLAS_PAIRS", 0)
     for by_isa in _metrics.BLAS_FEATURES.values():
         for name in by_isa:
             monkeypatch.setitem(by_isa, name, 1)

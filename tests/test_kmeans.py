@@ -41,10 +41,11 @@ def test_sparse_product_adds_the_dense_one(shape, transposed, rng, isa):
     symmetric = shape[0] == shape[1]
     K = K + K.T if symmetric else K
     effective = K.T if transposed else K
-    V = sparse.random_array((effective.shape[1], 5), density=0.3, format="csr", rng=rng)
+    V = sparse.random_array((effective.shape[1], 5), density=0.3, format="coo", rng=rng)
+    entries = *np.array(V.coords, np.intp), V.data
     results = [np.ones((5, len(effective))) for _ in range(2)]
     for out, n_threads in zip(results, (1, 3), strict=True):
-        SparseProduct(Stored(K, 8, symmetric), V, out, transposed).run(n_threads)
+        SparseProduct(Stored(K, 8, symmetric), *entries, out, transposed).run(n_threads)
     np.testing.assert_allclose(results[0], 1 + (effective @ V).T, atol=1e-12)
     np.testing.assert_array_equal(*results)
 

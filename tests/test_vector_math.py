@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from mercer import _sweeps
-from mercer._core.formula import Formula, Program
+from mercer._core.formula import Formula
+from mercer._core.program import Program
 from mercer._core.simd import Op
 from mercer._core.source import Stored
 

@@ -37,7 +37,9 @@ def ridge_fit(n, ours, form):
     return lambda: model.fit(X, y).dual_coef_
 
 
-@case("Ridge fit", FIT, STORABLE, ["200 targets", "precomputed", "weights", "linear", "sigmoid"], 1e-5)
+@case(
+    "Ridge fit", FIT, STORABLE, ["200 targets", "precomputed", "weights", "linear", "sigmoid"], 1e-5
+)
 def other_ridge_fits(n, ours, option):
     X, y = rows(n), targets(n, 200 if option == "200 targets" else None)
     kernel = option if option in ("precomputed", "linear", "sigmoid") else "rbf"

@@ -59,7 +59,10 @@ def dual_vector(n, ours, method):
         "inner product": (lambda: u @ w, lambda: b @ k(Z, X) @ a),
         "norm": (w.norm, lambda: np.sqrt(a @ k(X) @ a)),
         "project": (lambda: w.project(Z), lambda: k(Z, X) @ a),
-        "distances": (lambda: w.distances(Z), lambda: np.sqrt(1 - 2 * (k(Z, X) @ a) + a @ k(X) @ a)),
+        "distances": (
+            lambda: w.distances(Z),
+            lambda: np.sqrt(1 - 2 * (k(Z, X) @ a) + a @ k(X) @ a),
+        ),
         "variance": (lambda: w.variance(Z), lambda: (k(Z, X) @ a).var()),
     }[method][not ours]
 

@@ -38,7 +38,9 @@ def case(title, group, sizes=SIZES, options=None, tolerance=1e-6, dense_peer=Fal
             def make(n, ours, extra=extra):
                 return function(n, ours, *extra)
 
-            CASES.extend(Case(f"{name}, n = {n:,}", group, n, make, allowed, dense_peer) for n in sizes)
+            CASES.extend(
+                Case(f"{name}, n = {n:,}", group, n, make, allowed, dense_peer) for n in sizes
+            )
         return function
 
     return register

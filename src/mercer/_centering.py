@@ -60,20 +60,27 @@ def normalize(K: Any, out: Array | None = None, *, diagonals: Any = None) -> Arr
         `out`, if given.
     """
     matrix = _checked_matrix(K, None if diagonals is not None else "diagonals")
-    _means(matrix)  # so that bad input is refused before any of it is overwritten
+    if out is not None:
+        _means(matrix)  # so that bad input is refused before anything is overwritten
     if diagonals is not None and len(diagonals) != 2:
         raise ValueError("diagonals must be a pair: one for the rows and one for the columns.")
-    name = "The diagonal of K" if diagonals is None else "diagonals"
-    left, right = (
-        _sweeps.inverse_roots(checked_vector(values, name, size), name)
-        for values, size in zip(
-            [matrix.diagonal()] * 2 if diagonals is None else diagonals, matrix.shape, strict=True
-        )
-    )
-    result = _adjust(matrix, out, left, right, scale=True)
+    if diagonals is None:
+        left = right = _inverse_norms(matrix.diagonal(), "The diagonal of K", len(matrix))
+    else:
+        left, right = map(_inverse_norms, diagonals, ["diagonals"] * 2, matrix.shape)
+    try:
+        result = _adjust(matrix, out, left, right, scale=True)
+    except ValueError:
+        if out is None:
+            _means(matrix)  # it names the cause, if that is in the input
+        raise
     if diagonals is None:
         np.fill_diagonal(result, left > 0)
     return result
+
+
+def _inverse_norms(diagonal: Any, name: str, size: int) -> Array:
+    return _sweeps.inverse_roots(checked_vector(diagonal, name, size), name)
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> None:
@@ -123,11 +130,12 @@ def _differ_by_rounding(row_means: Array, column_means: Array, matrix: Array) ->
 
 
 def _adjust(matrix: Array, out: Array | None, left: Array, right: Array, scale: bool) -> Array:
+    if out is None and not simd.has_plain_rows(matrix):
+        return _adjust(matrix.T, None, right, left, scale).T
     if out is None:
-        shape = matrix.shape[0], matrix.shape[1]
-        by_rows = simd.has_plain_rows(matrix)
-        out = _sweeps.allocate(shape if by_rows else shape[::-1], matrix.dtype)
-        out = out if by_rows else out.T
+        fresh = _sweeps.allocate((len(left), len(right)), matrix.dtype)
+        run(Adjust(matrix, fresh, left, right, scale), "Adjusting")
+        return fresh
     check_out(out, matrix.shape, matrix.dtype)
     in_place = out.ctypes.data == matrix.ctypes.data and out.strides == matrix.strides
     apart = in_place or not np.may_share_memory(out, matrix)

@@ -1,6 +1,5 @@
 """Runs the engine's jobs with the configured threads, a quiet BLAS and a progress bar."""
 
-import collections
 import contextlib
 import contextvars
 import functools
@@ -19,6 +18,7 @@ JobT = TypeVar("JobT", bound=Job)
 Report = Callable[[float], None]
 
 _BRIEF_SECONDS = 4e-5
+_UNWATCHED_SECONDS = 1e-3
 _BAR_DELAY_SECONDS = 1.0
 _bar: "contextvars.ContextVar[tqdm[Any] | None]" = contextvars.ContextVar("bar", default=None)
 
@@ -28,7 +28,7 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users: collections.Counter[int] = collections.Counter()  # depth by thread
+        self._users: list[int] = []  # a thread is there once for each time that it has entered
         self._counts: list[int] = []
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_users)
@@ -42,11 +42,11 @@ class _SerialBlas:
             if not self._users:
                 self._counts = [library.get_num_threads() for library in self.libraries]
                 self._set([1] * len(self._counts))
-            self._users[threading.get_ident()] += 1
+            self._users.append(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._users -= collections.Counter([threading.get_ident()])
+            self._users.remove(threading.get_ident())
             if not self._users:
                 self._set(self._counts)
 
@@ -54,7 +54,7 @@ class _SerialBlas:
     def lifted(self) -> Iterator[None]:
         """Give BLAS our threads for one LAPACK call, unless another caller is at work."""
         with self, self._lock:
-            if len(self._users) == 1:
+            if len(set(self._users)) == 1:
                 self._set([min(count, thread_count()) for count in self._counts])
             try:
                 yield
@@ -84,9 +84,12 @@ def run(job: JobT, label: str = "Kernel", report: Report | None = None) -> JobT:
     if job.seconds < _BRIEF_SECONDS and not job.uses_blas:
         job.run()
         return job
-    blas = serial_blas if job.uses_blas else contextlib.nullcontext()
-    with blas, progress(label, job.seconds) as own_report:
-        job.run(thread_count(), report or own_report)
+    with serial_blas if job.uses_blas else contextlib.nullcontext():
+        if job.seconds < _UNWATCHED_SECONDS:
+            job.run(thread_count())
+        else:
+            with progress(label, job.seconds) as own_report:
+                job.run(thread_count(), report or own_report)
     return job
 
 

@@ -1,6 +1,7 @@
 """Samples as checked numeric rows, dense or sparse."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from mercer._core import simd
 from mercer._core.sparse import Csr
 from mercer._types import Array, Indices
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_LENIENT = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
 
 
 class Rows:
@@ -27,11 +28,7 @@ class Rows:
 
     @classmethod
     def check(cls, data: Any, name: str) -> Self:
-        # check_array alone would take several times as long as a small Gram matrix.
-        if not (
-            type(data) is np.ndarray and data.ndim == 2 and data.dtype in _FLOATS and data.size
-        ):
-            data = as_floats(data, name)
+        data = as_floats(data, name)
         if isinstance(data, np.ndarray):
             if not (data.flags.c_contiguous and data.flags.aligned):
                 data = np.array(data, order="C")
@@ -63,19 +60,41 @@ class Rows:
 
 def as_floats(data: Any, name: str, **options: Any) -> Any:
     """float32 stays so, and all else becomes float64. Finiteness is the caller's to check."""
-    defaults = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
+    options = _LENIENT | options
+    dtype = float_type(data)
     if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(float_type(data)), np.nan)
+        data = np.ma.filled(data.astype(dtype), np.nan)
     elif isinstance(data, np.matrix):
         data = np.asarray(data)
-    return check_array(data, dtype=float_type(data), input_name=name, **defaults | options)
+    # check_array takes several times as long as a small Gram matrix, so it sees only what is odd.
+    plain = data.to_numpy() if hasattr(data, "iloc") and _is_numeric(_dtypes(data)) else data
+    is_array = type(plain) is np.ndarray or (sparse.issparse(plain) and options["accept_sparse"])
+    dimensions = (2,) if options.get("ensure_2d", True) else (1, 2)
+    if is_array and plain.ndim in dimensions and plain.size and _is_numeric([plain.dtype]):
+        plain = (plain.tocsr() if sparse.issparse(plain) else plain).astype(dtype, copy=False)
+        if not options["ensure_all_finite"] or np.isfinite(plain).all():
+            return plain
+    return check_array(data, dtype=dtype, input_name=name, **options)
 
 
 def float_type(data: Any) -> type[np.floating[Any]]:
     """The precision of results on this array or frame."""
-    dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", [None])
-    is_single = all(str(dtype).lower() in ("float32", ">f4") for dtype in dtypes)
-    return np.float32 if is_single else np.float64
+    return np.float32 if all(map(_is_single, _dtypes(data))) else np.float64
+
+
+def _dtypes(data: Any) -> set[Any]:
+    if hasattr(data, "dtype"):
+        return {data.dtype}
+    dtypes = getattr(data, "dtypes", [None])
+    return set(getattr(dtypes, "values", dtypes))
+
+
+def _is_numeric(dtypes: Iterable[Any]) -> bool:
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+
+
+def _is_single(dtype: Any) -> bool:
+    return dtype.char == "f" if isinstance(dtype, np.dtype) else str(dtype).lower() == "float32"
 
 
 def _canonical(matrix: Any) -> Any:

@@ -58,7 +58,8 @@ class Samples:
     @property
     def data(self) -> Any:
         if self._data is None:
-            self._data = _safe_indexing(self.root.data, self.index)
+            whole, index = self.root.data, self.index
+            self._data = whole[index] if type(whole) is np.ndarray else _safe_indexing(whole, index)
         return self._data
 
     @property
@@ -104,6 +105,10 @@ class Samples:
             self._memo[key] = whole[self.index] if is_array else whole.take(self.index)
         value: T = self._memo[key]
         return value
+
+
+def result_type(*sides: Samples) -> type[np.floating[Any]]:
+    return np.float32 if all(side.is_single for side in sides) else np.float64
 
 
 class Identity:

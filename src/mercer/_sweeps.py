@@ -1,9 +1,11 @@
 """What can be had from a tile source: its entries, its diagonal, its products."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from mercer._core import simd
 from mercer._core.product import Product
 from mercer._core.source import Source
 from mercer._core.store import Store, StoreDiagonal
@@ -43,9 +45,10 @@ def product(source: Source, columns: Array, transposed: bool = False) -> Array:
 
 def narrowed(values: Array, dtype: Any) -> Array:
     """A result in the caller's precision."""
-    with np.errstate(over="ignore"):
-        values = values.astype(dtype, copy=False)
-    if not np.isfinite(values).all():
+    if values.dtype != dtype:
+        with np.errstate(over="ignore"):
+            values = values.astype(dtype)
+    if math.isnan(simd.extent(values.ravel("K"))[0]):
         raise ValueError(f"The result overflows {values.dtype}.")
     return values
 

@@ -3,7 +3,9 @@
 import os
 
 from blas_width cimport blas_int
-from scipy.linalg.cython_blas cimport dgemm, dsyr2k, dsyrk, dtrsm, sgemm, ssyrk, strsm
+from scipy.linalg.cython_blas cimport (
+    dgemm, dgemv, dsyr2k, dsyrk, dtrsm, sgemm, sgemv, ssyrk, strsm,
+)
 from scipy.linalg.cython_lapack cimport dlaed4, dlatrd, dpotrf, spotrf
 
 from mercer._core.simd cimport part
@@ -41,8 +43,17 @@ cdef void gemm(int itemsize, double alpha, Matrix a, bint transpose_a, Matrix b,
     cdef blas_int lda = max(a.stride, 1), ldb = max(b.stride, 1), ldc = max(c.stride, 1)
     cdef char op_a = b"T" if transpose_a else b"N", op_b = b"T" if transpose_b else b"N"
     cdef float alpha32 = alpha, beta32 = beta
+    cdef blas_int a_rows = a.rows, a_cols = a.cols, step = 1 if transpose_b else ldb
+    cdef char op = b"N" if transpose_a else b"T"
     enter()
-    if itemsize == 4:
+    # gemm would pack all of a for one column. gemv ignores beta if a is empty.
+    if m == 1 and k and itemsize == 4:
+        sgemv(&op, &a_cols, &a_rows, &alpha32, <float*>a.data, &lda, <float*>b.data, &step,
+              &beta32, <float*>c.data, &ldc)
+    elif m == 1 and k:
+        dgemv(&op, &a_cols, &a_rows, &alpha, <double*>a.data, &lda, <double*>b.data, &step,
+              &beta, <double*>c.data, &ldc)
+    elif itemsize == 4:
         sgemm(&op_b, &op_a, &m, &n, &k, &alpha32, <float*>b.data, &ldb, <float*>a.data, &lda,
               &beta32, <float*>c.data, &ldc)
     else:

@@ -1,13 +1,20 @@
-from typing import Any
-
 from mercer._core.driver import Job
 from mercer._core.source import Source, Sweep
 from mercer._types import Array, Indices
 
 class SparseProduct(Sweep):
-    def __init__(self, source: Source, v: Any, out: Array, transposed: bool = False) -> None: ...
+    def __init__(
+        self,
+        source: Source,
+        rows: Indices,
+        columns: Indices,
+        values: Array,
+        out: Array,
+        transposed: bool = False,
+    ) -> None: ...
 
 class Nearest(Job):
     labels: Indices
     least: Array
-    def __init__(self, sums: Array, scales: Array, offsets: Array) -> None: ...
+    norms: Array
+    def __init__(self, sums: Array, members: Indices, weights: Array) -> None: ...

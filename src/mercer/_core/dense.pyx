@@ -44,7 +44,6 @@ cdef class Direct(Source):
         self.scales = vector_data(scales, self.x.cols, itemsize)
         self.describe(self.x.rows, self.y.rows, itemsize, x is y,
                       blas.blas_seconds(itemsize, (4 + self.x.cols) * (8 if term == CHI2 else 1.2)))
-        self.diagonal_side = 8 if self.x.cols < 32 else 1
 
     cdef Matrix left(self, Tile* tile) noexcept nogil:
         return part(self.x, tile.row, tile.rows, 0, self.x.cols, self.itemsize)
@@ -55,6 +54,16 @@ cdef class Direct(Source):
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
         self.loops.metric[<int>self.term](
             self.left(tile), self.right(tile), self.scales, self.is_diagonal(tile), out)
+        return False
+
+    cdef bint fill_diagonal(self, Py_ssize_t first, Py_ssize_t count, char* out,
+                            Worker* worker) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(count):
+            self.loops.metric[<int>self.term](
+                part(self.x, first + i, 1, 0, self.x.cols, self.itemsize),
+                part(self.y, first + i, 1, 0, self.x.cols, self.itemsize),
+                self.scales, False, out + i * self.itemsize)
         return False
 
 

@@ -14,6 +14,7 @@ from mercer._core.source cimport Source, Sweep
 cnp.import_array()
 
 cdef Py_ssize_t FEW_COLUMNS = 48  # up to here our own loops beat gemm
+cdef Py_ssize_t FEW_ROWS = 2  # for so few, padding the columns would cost more than the product
 
 
 cdef class Multiplication(Sweep):
@@ -25,7 +26,7 @@ cdef class Multiplication(Sweep):
         cdef Py_ssize_t count = columns.shape[1], width = count, lanes = self.source.loops.lanes
         if columns.shape[0] != n_in:
             raise TypeError("The columns do not match the source.")
-        if 1 < count <= FEW_COLUMNS and count % lanes:
+        if 1 < count <= FEW_COLUMNS and count % lanes and self.n_rows > FEW_ROWS:
             width = ceil_div(count, lanes) * lanes
             v = np.zeros((n_in, width), self.source.dtype)
             v[:, :count] = columns
@@ -33,7 +34,7 @@ cdef class Multiplication(Sweep):
             v = np.require(columns, self.source.dtype, ["C", "A"])
         self.arrays = v, np.zeros((n_out, width))
         self.v, self.out, self.n_columns = as_matrix(v), as_matrix(self.arrays[1]), count
-        self.uses_blas |= width > FEW_COLUMNS
+        self.uses_blas |= width > FEW_COLUMNS or (self.n_rows <= FEW_ROWS and n_out > FEW_ROWS)
         self.seconds += blas.blas_seconds(
             self.source.itemsize, <double>self.n_rows * self.n_cols * (width + 2))
         return 0
@@ -49,15 +50,30 @@ cdef class Multiplication(Sweep):
         return scratch(worker, rows * self.v.cols * self.source.itemsize)
 
     cdef void multiply(self, Matrix block, bint transposed, Matrix v, char* out) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef int size = self.source.itemsize
         if v.cols == 1 and transposed:
             self.source.loops.matvec(block, NULL, NULL, v.data, out)
         elif v.cols == 1:
             self.source.loops.matvec(block, v.data, out, NULL, NULL)
-        elif v.cols <= FEW_COLUMNS:
+        elif self.n_rows <= FEW_ROWS and not transposed:
+            for i in range(block.rows):
+                self.source.loops.matvec(
+                    v, NULL, NULL, entry(block, i, 0, size), out + i * v.cols * size)
+        elif v.cols <= FEW_COLUMNS and self.n_rows > FEW_ROWS:
             self.source.loops.matmul(block, transposed, v, out)
         else:
-            blas.gemm(self.source.itemsize, 1, block, transposed, v, False, 0,
+            blas.gemm(size, 1, block, transposed, v, False, 0,
                       Matrix(out, block.cols if transposed else block.rows, v.cols, v.cols))
+
+    cdef void multiply_both(self, Matrix block, Matrix v, char* down, Matrix w,
+                            char* across) noexcept nogil:
+        """down = block v, and across = block' w."""
+        if v.cols == 1:
+            self.source.loops.matvec(block, v.data, down, w.data, across)
+        elif not (v.cols == 4 and self.source.loops.both_ways(block, v.data, down, w.data, across)):
+            self.multiply(block, False, v, down)
+            self.multiply(block, True, w, across)
 
     cdef bint add(self, char* partial, Py_ssize_t first, Py_ssize_t count, Py_ssize_t block,
                   Py_ssize_t turn, Worker* worker) noexcept nogil:
@@ -90,14 +106,13 @@ cdef class Product(Multiplication):
         cdef Matrix block
         if down == NULL or across == NULL or self.source.view(tile, &block, worker):
             return True
-        if forward and backward and self.v.cols == 1:
-            self.source.loops.matvec(block, self.rows_of_v(tile.col, tile.cols).data, down,
-                                     self.rows_of_v(tile.row, tile.rows).data, across)
+        if forward and backward:
+            self.multiply_both(block, self.rows_of_v(tile.col, tile.cols), down,
+                               self.rows_of_v(tile.row, tile.rows), across)
+        elif forward:
+            self.multiply(block, False, self.rows_of_v(tile.col, tile.cols), down)
         else:
-            if forward:
-                self.multiply(block, False, self.rows_of_v(tile.col, tile.cols), down)
-            if backward:
-                self.multiply(block, True, self.rows_of_v(tile.row, tile.rows), across)
+            self.multiply(block, True, self.rows_of_v(tile.row, tile.rows), across)
         if forward and self.add(down, tile.row, tile.rows, tile.i, tile.turn, worker):
             return True
         return backward and self.add(across, tile.col, tile.cols, tile.j, tile.turn, worker)
@@ -150,11 +165,7 @@ cdef class TwoSidedProduct(Multiplication):
         cdef Matrix block
         if down == NULL or across == NULL or self.source.view(tile, &block, worker):
             return True
-        if self.v.cols == 1:
-            self.source.loops.matvec(block, self.rows_of_v(col, tile.cols).data, down,
-                                     self.rows_of_v(tile.row, tile.rows).data, across)
-        else:
-            self.multiply(block, False, self.rows_of_v(col, tile.cols), down)
-            self.multiply(block, True, self.rows_of_v(tile.row, tile.rows), across)
+        self.multiply_both(block, self.rows_of_v(col, tile.cols), down,
+                           self.rows_of_v(tile.row, tile.rows), across)
         return (self.add(down, tile.row, tile.rows, 0, 0, worker)
                 or self.add(across, col, tile.cols, 0, 0, worker))

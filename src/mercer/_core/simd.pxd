@@ -57,6 +57,8 @@ cdef extern from "loops.h" nogil:
         Py_ssize_t (*expand)(void*, Py_ssize_t, double, const void*, double) nogil
         void (*repair)(void*, const void*, Matrix, const void*) nogil
         void (*matvec)(Matrix, const void*, void*, const void*, void*) nogil
+        bint (*both_ways)(Matrix, const void*, void*, const void*, void*) nogil
+        void (*add_rows)(Matrix, const ptrdiff_t*, const double*, Py_ssize_t, double*) nogil
         void (*matmul)(Matrix, bint, Matrix, void*) nogil
         void (*transpose)(Matrix, void*, Py_ssize_t) nogil
         void (*stream)(Matrix, void*, Py_ssize_t) nogil

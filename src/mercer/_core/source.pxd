@@ -21,6 +21,8 @@ cdef class Source:
     cdef bint is_diagonal(self, Tile* tile) noexcept nogil
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil
     cdef bint evaluate(self, Tile* tile, char* out, Worker* worker) noexcept nogil
+    cdef bint fill_diagonal(self, Py_ssize_t first, Py_ssize_t count, char* out,
+                            Worker* worker) noexcept nogil
     cdef bint view(self, Tile* tile, Matrix* block, Worker* worker) noexcept nogil
     cdef Shape tile_shape(self) noexcept
 

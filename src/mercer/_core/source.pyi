@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 
 from mercer._core.driver import Job
-from mercer._types import Array
+from mercer._types import Array, Indices
 
 class Source:
     n_rows: int
@@ -20,6 +20,9 @@ class Sweep(Job): ...
 
 class Stored(Source):
     def __init__(self, array: Array, itemsize: int, symmetric: bool = False) -> None: ...
+
+class Gathered(Source):
+    def __init__(self, array: Array, rows: Indices, cols: Indices, symmetric: bool) -> None: ...
 
 class Constant(Source):
     def __init__(

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.string cimport memcpy
 
-from mercer._core.driver cimport ceil_div, fail, scratch
+from mercer._core.driver cimport cancelled, ceil_div, fail, scratch
 from mercer._core.simd cimport as_matrix, entry, loops_for, part
 
 cnp.import_array()
@@ -61,12 +61,31 @@ cdef class Source:
         block[0] = Matrix(out, tile.rows, tile.cols, tile.cols)
         return out == NULL or self.evaluate(tile, out, worker)
 
+    cdef bint fill_diagonal(self, Py_ssize_t first, Py_ssize_t count, char* out,
+                            Worker* worker) noexcept nogil:
+        """Write that many entries (i, i) to `out`."""
+        cdef Py_ssize_t i, side, done = 0, depth = worker.depth
+        cdef Tile tile
+        cdef Matrix block
+        while done < count:
+            side, worker.depth = min(self.diagonal_side, count - done), depth
+            tile = Tile(first + done, side, first + done, side, -1, -1, 0)
+            if cancelled(worker) or self.view(&tile, &block, worker):
+                return True
+            for i in range(side):
+                memcpy(out + (done + i) * self.itemsize, entry(block, i, i, self.itemsize),
+                       self.itemsize)
+            done += side
+        return False
+
     cdef Shape tile_shape(self) noexcept:
         """This ignores the number of threads, so that the result's bits do too."""
         cdef Py_ssize_t longer = max(self.n_rows, self.n_cols, 1)
         cdef Py_ssize_t shorter = max(min(self.n_rows, self.n_cols), 1)
         cdef Py_ssize_t side = min(self.side, 48 * max(2, ceil_div(longer, 48 * 6)))
         side = max(1, min(side, <Py_ssize_t>sqrt(TILE_SECONDS / max(self.entry_seconds, 1e-12))))
+        if not self.symmetric and side < self.n_cols <= min(2 * side, self.n_rows // 8):
+            return Shape(max(side * side // self.n_cols // 12 * 12, 1), self.n_cols)  # whole rows
         if self.symmetric or shorter >= side:
             return Shape(side, side)
         cdef Py_ssize_t length = side * max(1, min(side // shorter, longer // (8 * side), 32))
@@ -135,6 +154,30 @@ cdef class Stored(Source):
         if self.stored_itemsize != self.itemsize or self.is_diagonal(tile):
             return Source.view(self, tile, block, worker)
         block[0] = self.locate(tile)
+        return False
+
+
+cdef class Gathered(Source):
+    """``array[rows][:, cols]`` in float64, for positions that the caller knows to be valid."""
+
+    cdef cnp.ndarray array
+    cdef Matrix matrix
+    cdef const Py_ssize_t[::1] rows, cols
+
+    def __init__(self, cnp.ndarray array, rows, cols, bint symmetric):
+        self.array, self.matrix, self.rows, self.cols = array, as_matrix(array), rows, cols
+        self.describe(len(rows), len(cols), 8, symmetric, 2e-9)
+
+    cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
+        cdef int size = cnp.PyArray_ITEMSIZE(self.array)
+        cdef const Py_ssize_t* cols = &self.cols[tile.col]
+        cdef char* row
+        cdef Py_ssize_t i, j, count = tile.cols
+        for i in range(tile.rows):
+            row = entry(self.matrix, self.rows[tile.row + i], 0, size)
+            for j in range(count):
+                (<double*>out)[i * count + j] = (
+                    (<float*>row)[cols[j]] if size == 4 else (<double*>row)[cols[j]])
         return False
 
 

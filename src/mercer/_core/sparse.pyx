@@ -138,7 +138,9 @@ cdef class SparseMetric(Source):
         """Index the rows of b by column, then look up each entry of a."""
         cdef Py_ssize_t begin = b.starts[b_first], end = b.starts[b_first + b_rows]
         cdef Py_ssize_t buckets = 64, i, p, q, bucket
-        while buckets < min(2 * (end - begin), b.n_cols):
+        # Many lookups in a small index repay buckets that are nearly all empty.
+        cdef Py_ssize_t lookups = a.starts[a_first + a_rows] - a.starts[a_first]
+        while buckets < min(max(2 * (end - begin), min(lookups // 8, 2048)), b.n_cols):
             buckets *= 2
         cdef Py_ssize_t* bounds = <Py_ssize_t*>scratch(worker, (buckets + 2) * sizeof(Py_ssize_t))
         cdef Posting* postings = <Posting*>scratch(worker, (end - begin) * sizeof(Posting))

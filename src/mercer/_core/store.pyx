@@ -94,18 +94,15 @@ cdef class StoreDiagonal(Sweep):
             raise TypeError("The diagonal goes to a float64 vector of the source's length.")
         self.array, self.out = out, <double*>as_matrix(out.reshape(1, out.size)).data
         self.cover(source, DIAGONAL)
-        cdef Py_ssize_t side = source.diagonal_side
+        cdef Py_ssize_t side = source.diagonal_side * max(
+            1, min(256, source.n_rows // 8) // source.diagonal_side)
         self.lay_out(source.n_rows, source.n_cols, side, side, DIAGONAL, False)
-        self.seconds = source.n_rows * side * source.entry_seconds
+        self.seconds = source.n_rows * (source.diagonal_side * source.entry_seconds + 1e-8)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
-        cdef Matrix block
-        cdef Py_ssize_t i
-        cdef char* value
-        if self.source.view(tile, &block, worker):
+        cdef char* values = scratch(worker, tile.rows * self.source.itemsize)
+        if values == NULL or self.source.fill_diagonal(tile.row, tile.rows, values, worker):
             return True
-        for i in range(tile.rows):
-            value = entry(block, i, i, self.source.itemsize)
-            self.out[tile.row + i] = (
-                (<float*>value)[0] if self.source.itemsize == 4 else (<double*>value)[0])
+        copy_block(Matrix(values, 1, tile.rows, 0), self.source.itemsize,
+                   Matrix(self.out + tile.row, 1, tile.rows, 0), 8)
         return False

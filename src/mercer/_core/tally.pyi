@@ -1,5 +1,5 @@
 from mercer._core.source import Source, Sweep
-from mercer._types import Array, Indices
+from mercer._types import Array
 
 class Tally(Sweep):
     result: Array
@@ -9,6 +9,3 @@ class Forms(Tally):
 
 class Overlaps(Tally):
     def __init__(self, source: Source, others: tuple[Source, ...]) -> None: ...
-
-class Permuted(Source):
-    def __init__(self, array: Array, order: Indices) -> None: ...

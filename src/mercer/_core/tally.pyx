@@ -123,27 +123,3 @@ cdef class Overlaps(Tally):
                     part(block, i, 1, 0, tile.cols, 8), entry(other, i, 0, 8), &dot, NULL, NULL)
                 sums[k] += dot
         return self.tally(tile, sums, worker)
-
-
-cdef class Permuted(Source):
-    """``array[order][:, order]`` for a symmetric float64 array and a permutation."""
-
-    cdef cnp.ndarray array
-    cdef Matrix matrix
-    cdef const Py_ssize_t[::1] order
-
-    def __init__(self, cnp.ndarray array, order):
-        self.array, self.matrix, self.order = array, as_matrix(array), order
-        if array.dtype != "float64" or not len(order) == self.matrix.rows == self.matrix.cols:
-            raise TypeError("The array must be float64, square and as long as the order.")
-        self.describe(len(order), len(order), 8, True, 2e-9)
-
-    cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
-        cdef const Py_ssize_t* columns = &self.order[tile.col]
-        cdef double* row
-        cdef Py_ssize_t i, j, count = tile.cols
-        for i in range(tile.rows):
-            row = <double*>entry(self.matrix, self.order[tile.row + i], 0, 8)
-            for j in range(count):
-                (<double*>out)[i * count + j] = row[columns[j]]
-        return False

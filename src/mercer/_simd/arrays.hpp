@@ -47,7 +47,10 @@ template <class T> void stream(MercerMatrix matrix, void* to_data, Index to_stri
     char* to = (char*)((T*)to_data + i * to_stride);
     Index k = 0;
 #if defined(__SSE2__)
-    // Only whole cache lines can bypass the cache.
+    // Only whole cache lines can bypass the cache. The two at the ends must be read first.
+    const char* later = to + 8 * to_stride * sizeof(T);
+    if ((uintptr_t)later % 64) __builtin_prefetch(later, 1);
+    if ((uintptr_t)(later + bytes) % 64) __builtin_prefetch(later + bytes, 1);
     k = smaller(bytes, -(uintptr_t)to % 64);
     if (k) __builtin_memcpy(to, from, k);
     for (; k + 64 <= bytes; k += 64)

@@ -31,6 +31,7 @@ template <class T> void load_table(MercerLoops* table) {
   table->expand = expand<T>;
   table->repair = repair<T>;
   table->matvec = matvec<T>;
+  table->both_ways = both_ways<T>;
   table->matmul = matmul<T>;
   table->transpose = transpose<T>;
   table->stream = stream<T>;
@@ -48,6 +49,7 @@ template <class T> void load_table(MercerLoops* table) {
 void MERCER_LOADER(MercerLoops* float32, MercerLoops* float64) {
   load_table<float>(float32);
   load_table<double>(float64);
+  float64->add_rows = add_rows;
   float64->gap_weighted = gap_weighted;
   float64->all_subsequences = all_subsequences;
   float64->sum_tallies = sum_tallies;

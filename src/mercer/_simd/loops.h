@@ -54,6 +54,10 @@ struct MercerLoops {
 
   // forward = k v and backward = k' w in one pass. Either output may be null.
   void (*matvec)(MercerMatrix k, const void* v, void* forward, const void* w, void* backward);
+  // The same for 4 columns. False, with nothing done, if the tile's shape does not suit it.
+  bool (*both_ways)(MercerMatrix k, const void* v, void* forward, const void* w, void* backward);
+  // out += sum_p weights[p] k[rows[p], :]. Float64 tables only.
+  void (*add_rows)(MercerMatrix k, const ptrdiff_t* rows, const double* weights, ptrdiff_t count, double* out);
   // out = k v, or k' v. The columns of v and out are a multiple of `lanes`.
   void (*matmul)(MercerMatrix k, bool transposed, MercerMatrix v, void* out);
 

@@ -61,8 +61,8 @@ void packed_metric(MercerMatrix x, MercerMatrix y, const T* scales, bool upper, 
 
 template <class T, MercerTerm Term, bool Scaled>
 void scaled_metric(MercerMatrix x, MercerMatrix y, const T* scales, bool upper, T* out) {
-  // Packing cannot pay for itself against one or two long rows.
-  if (smaller(x.rows, y.rows) > 2 || x.cols < 4 * kLanes<T>)
+  // Packing cannot pay for itself against one or two long rows, or for one pair.
+  if (smaller(x.rows, y.rows) > 2 || (x.cols < 4 * kLanes<T> && x.rows * y.rows > 1))
     return packed_metric<T, Term, Scaled>(x, y, scales, upper, out);
   for (Index j = 0; j < y.rows; ++j)
     for (Index i = 0; i < x.rows; ++i)

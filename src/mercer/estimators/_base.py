@@ -2,10 +2,11 @@
 
 import contextlib
 import copy
+import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import narwhals
 import numpy as np
@@ -19,14 +20,19 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from mercer import _sweeps
 from mercer._cluster import gathered, placed
 from mercer._matrix import KernelMatrix
-from mercer._samples import Samples
+from mercer._rows import as_floats
+from mercer._samples import Samples, result_type
 from mercer._types import Array, Indices
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._names import NAMED, as_kernel, median_gamma
 
-# What kernels have prepared from a model's samples. It stays outside the model, and so its pickle.
-_prepared: "weakref.WeakKeyDictionary[Any, dict[str, Samples]]" = weakref.WeakKeyDictionary()
+T = TypeVar("T")
+
+# Each fitted attribute with what was prepared from it. It stays outside the model and its pickle.
+_prepared: "weakref.WeakKeyDictionary[Any, dict[str, tuple[Any, Any]]]" = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class KernelEstimator(BaseEstimator):
@@ -52,6 +58,11 @@ class KernelEstimator(BaseEstimator):
         if cls.__module__.startswith("mercer.estimators."):
             # Pickles then name only the public module, and outlive any move of the code.
             cls.__module__ = "mercer"
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> Any:
+        return super()._get_param_names()  # it inspects the signature, on each fit
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -101,13 +112,18 @@ class KernelEstimator(BaseEstimator):
         """Store samples that later queries are compared with, along with their preparation."""
         setattr(self, attribute, samples.data)
         if samples.index is None:
-            _prepared.setdefault(self, {})[attribute] = samples
+            _prepared.setdefault(self, {})[attribute] = samples.data, samples
 
     def _kept(self, attribute: str) -> Samples:
-        data, prepared = getattr(self, attribute), _prepared.setdefault(self, {})
-        if attribute not in prepared or prepared[attribute].data is not data:
-            prepared[attribute] = Samples(data, "the training data")
-        return prepared[attribute]
+        return self._derived(attribute, lambda data: Samples(data, "the training data"))
+
+    def _derived(self, attribute: str, make: Callable[[Any], T]) -> T:
+        """``make`` of a fitted attribute, made anew only if that has been replaced."""
+        value, prepared = getattr(self, attribute), _prepared.setdefault(self, {})
+        if attribute not in prepared or prepared[attribute][0] is not value:
+            prepared[attribute] = value, make(value)
+        made: T = prepared[attribute][1]
+        return made
 
     def _query_matrix(self, X: Any, attribute: str = "X_fit_", index: Any = None) -> KernelMatrix:
         """k(X, the samples kept as `attribute`).
@@ -139,31 +155,41 @@ class KernelEstimator(BaseEstimator):
         samples = kernel._samples(gathered(X), "X")
         if not len(samples):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
-        if len(getattr(samples.data, "shape", ())) == 2:
-            named = X if hasattr(X, "columns") else samples.data
+        shape, names = getattr(samples.data, "shape", ()), getattr(X, "columns", None)
+        if len(shape) == 2 and not self._has_features(shape[1], names):
+            named = samples.data if names is None else X
             validate_data(self, named, reset=reset, skip_check_array=True)
         return samples
+
+    def _has_features(self, count: int, names: Any) -> bool:
+        """Whether they are the fitted ones. scikit-learn's check takes as long as a prediction."""
+        known = vars(self).get("feature_names_in_")
+        if known is None or names is None:
+            return known is names and count == vars(self).get("n_features_in_")
+        return np.array_equal(known, names)
 
 
 def as_output(values: Array, matrix: KernelMatrix) -> Array:
     """Results are computed in float64, and are float32 if the samples on the left are."""
-    return _sweeps.narrowed(values, np.float32 if matrix.x.is_single else np.float64)
+    return _sweeps.narrowed(values, result_type(matrix.x))
 
 
 def checked_targets(y: Any, count: int) -> Array:
     _require_y(y)
-    targets: Array = check_array(gathered(y), ensure_2d=False, dtype=np.float64, input_name="y")
+    options = {"accept_sparse": False, "ensure_2d": False, "ensure_all_finite": True}
+    targets: Array = as_floats(gathered(y), "y", **options).astype(float, copy=False)
     _require_length(targets, count)
     return targets
 
 
 def checked_labels(y: Any, count: int) -> Array:
     _require_y(y)
-    labels: Array = column_or_1d(
-        check_array(gathered(y), ensure_2d=False, dtype=None, input_name="y"), warn=True
-    )
+    labels: Array = gathered(y)
+    # Whole numbers and text pass these checks, which take longer than a small fit.
+    if not (type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in "biuU"):
+        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(labels := column_or_1d(labels, warn=True))
     _require_length(labels, count)
-    check_classification_targets(labels)
     return labels
 
 

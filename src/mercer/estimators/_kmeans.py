@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -15,7 +16,9 @@ from mercer._distances import non_negative, self_similarities
 from mercer._matrix import KernelMatrix
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output, checked_weights
-from mercer.solvers.kmeans import Clustering, cluster_sums, fit_kmeans, membership
+from mercer.solvers.kmeans import Clustering, Shares, cluster_sums, fit_kmeans
+
+_FEW_CLUSTERS = 16  # for so few, a dense product is the faster
 
 
 class KernelKMeans(
@@ -163,7 +166,11 @@ class KernelKMeans(
         shares = weights / np.where(sizes > 0, sizes, 1)[found.members]
         # Empty clusters come last and repeat the first centre, so no sample is given to them.
         order = np.pad(filled, (0, self.n_clusters - len(filled)), constant_values=filled[0])
-        self.dual_coef_ = membership(found.members, shares, self.n_clusters)[:, order]
+        (rows,) = shares.nonzero()
+        entries = shares[rows], found.members[rows], np.append(0, np.cumsum(shares > 0))
+        self.dual_coef_ = sparse.csr_array(entries, (len(shares), self.n_clusters))
+        if len(filled) < self.n_clusters:
+            self.dual_coef_ = self.dual_coef_[:, order]
         self._center_norms = found.center_norms[order]
         self.labels_ = np.searchsorted(filled, found.labels)
         self.inertia_, self.n_iter_ = found.inertia, found.n_iter
@@ -174,7 +181,13 @@ class KernelKMeans(
 
     def _relative_squares(self, matrix: KernelMatrix) -> Array:
         """Squared distances to the centres, less each sample's similarity to itself."""
-        squares: Array = self._center_norms - 2 * cluster_sums(matrix, self.dual_coef_).T
+        coef = self.dual_coef_
+        if coef.shape[1] <= _FEW_CLUSTERS:
+            sums = matrix @ self._derived("dual_coef_", lambda coef: coef.toarray())
+        else:
+            shares = self._derived("dual_coef_", _as_shares)
+            sums = cluster_sums(matrix, shares, coef.shape[1]).T
+        squares: Array = self._center_norms - 2 * sums
         return squares
 
     def _squares(self, matrix: KernelMatrix, diagonal: Any) -> Array:
@@ -189,3 +202,8 @@ class KernelKMeans(
             own = checked_vector(diagonal, "diagonal", len(matrix.x))
         scale = np.abs(own).max() + np.abs(self._center_norms).max()
         return non_negative(self._relative_squares(matrix) + own[:, None], matrix, scale)
+
+
+def _as_shares(coef: Any) -> Shares:
+    entries = coef.tocoo()
+    return Shares(entries.row.astype(np.intp), entries.col.astype(np.intp), entries.data)

@@ -12,15 +12,17 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from mercer._execution import serial_blas
 from mercer._matrix import KernelMatrix
 from mercer._memory import require_memory
+from mercer._samples import result_type
 from mercer._sweeps import allocate
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
 from mercer.solvers.dense import matmul
-from mercer.solvers.symmetric import eigenpairs
 from mercer.solvers.low_rank import PivotedCholesky
+from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 
 _LEAST_EIGENVALUE = 1e-12
 _BAND_ROWS = 4608
+_FEW_LANDMARKS = 192
 
 
 class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
@@ -85,6 +87,11 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             else:
                 self.component_indices_ = None
                 landmarks = self._checked_samples(self.kernel_, self.landmarks, reset=False)
+            require_memory(
+                BYTES_PER_ENTRY * len(landmarks) ** 2,
+                f"Nystroem with {len(landmarks)} landmarks",
+                "Lower n_components.",
+            )
             values, vectors = eigenpairs(KernelMatrix(self.kernel_, landmarks, landmarks).toarray())
             signs = np.where(values < -_LEAST_EIGENVALUE * max(values[0], 1), -1, 1)
             scales = signs / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))
@@ -103,20 +110,22 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             "Choosing pivoted landmarks",
             'landmarks="uniform" needs far less.',
         )
-        low_rank = PivotedCholesky(matrix, self.n_components, random)
-        while low_rank.grow(min(256, 32 + low_rank.rank)):
-            pass
+        low_rank = PivotedCholesky(matrix, self.n_components, random).complete()
         return low_rank.pivots if low_rank.rank else np.arange(1)
 
     def transform(self, X: Any) -> Array:
         """Return the features of `X`."""
         matrix = self._query_matrix(X, "components_", getattr(self, "component_indices_", None))
-        count = matrix.shape[0]
-        features = allocate(matrix.shape, np.float32 if matrix.x.is_single else np.float64)
+        count, mixing = matrix.shape[0], self.normalization_  # which is symmetric
+        if len(mixing) <= _FEW_LANDMARKS or count <= _FEW_LANDMARKS:
+            require_memory(12.0 * count * len(mixing), f"Features of {count} rows", "Take fewer.")
+            return as_output(matrix @ mixing, matrix)
+        # Many columns repay the larger tiles of a stored band.
+        features = allocate(matrix.shape, result_type(matrix.x))
         with serial_blas:
             for start in range(0, count, _BAND_ROWS):
                 rows = np.arange(start, min(start + _BAND_ROWS, count))
-                band = matmul(matrix.block(rows, None).toarray(), self.normalization_.T)
+                band = matmul(matrix.block(rows, None).toarray(), mixing)
                 features[start : start + _BAND_ROWS] = as_output(band, matrix)
         return features
 

@@ -174,14 +174,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def transform(self, X: Any) -> Array:
         """Project `X`, without storing its kernel with the training samples."""
         matrix = self._query_matrix(X)
+        return as_output(ridge.predict(matrix, *self._derived("eigenvectors_", self._axes)), matrix)
+
+    def _axes(self, vectors: Array) -> tuple[Array, Array]:
+        """Coefficients and offsets that give the projections from the kernel for centering."""
         roots = np.sqrt(self.eigenvalues_)
-        scales = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
-        # With v orthogonal to the ones, centering leaves only a constant for each component.
-        ones = np.ones(len(self._means))
-        products = matrix.uncentered() @ np.column_stack([ones, self.eigenvectors_])
-        own_means = products[:, :1] / len(ones) - self._means.mean()
-        centered = products[:, 1:] - self._means @ self.eigenvectors_
-        return as_output((centered - own_means * (ones @ self.eigenvectors_)) * scales, matrix)
+        coef = np.subtract(vectors, vectors.mean(axis=0), order="C")
+        coef *= np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
+        # With coefficients that sum to 0, centering leaves only a constant for each component.
+        return coef, -np.einsum("i,ij", self._means, coef)
 
     def inverse_transform(self, X: Any) -> Array:
         """Map projections back to the original features. It needs `fit_inverse_transform`."""

@@ -140,18 +140,20 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
 
     def _learn(self, matrix: KernelMatrix, labels: Array, passes: int, shuffle: bool) -> None:
         """The matrix is of the old support vectors, then the new samples."""
-        if len(unknown := np.setdiff1d(labels, self.classes_)):
+        if not (known := np.isin(labels, self.classes_)).all():
+            unknown = np.unique(labels[~known])
             raise ValueError(f"y has the labels {unknown!r}, which are not in classes.")
         old, new = len(self._coef), len(labels)
         signs = one_against_rest(np.searchsorted(self.classes_, labels), len(self.classes_))
-        coef, lag = (np.pad(part, [(0, new), (0, 0)]) for part in (self._coef, self._coef_lag))
+        zeros = np.zeros_like(signs)
+        coef, lag = (np.vstack([part, zeros]) for part in (self._coef, self._coef_lag))
         state = State(coef, lag, self._bias.copy(), self._bias_lag.copy(), self._visits)
-        random = check_random_state(self.random_state)
+        random = check_random_state(self.random_state if shuffle else None)  # seeding is slow
 
         def next_order() -> Indices:
             return old + (random.permutation(new) if shuffle else np.arange(new))
 
-        all_signs = np.pad(signs, [(old, 0), (0, 0)])
+        all_signs = np.vstack([np.zeros_like(self._coef), signs])
         self.n_iter_ = train(matrix, state, all_signs, next_order, passes, self.budget)
 
         kept = np.flatnonzero(state.is_support)

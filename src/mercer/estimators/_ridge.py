@@ -85,7 +85,7 @@ class RidgeRegressor(MultiOutputMixin, RegressorMixin, RidgeModel):
         if self._is_precomputed or self.solver_ == "nystroem":
             raise ValueError("return_std needs an exact fit, and a kernel that is not precomputed.")
         variances = np.empty((len(values), len(self._alphas)))
-        for alpha in np.unique(self._alphas):
+        for alpha in sorted(set(self._alphas)):
             variances[:, self._alphas == alpha] = self._posterior(alpha).variance(matrix)[:, None]
         return values, as_output(np.sqrt(variances).reshape(values.shape), matrix)
 

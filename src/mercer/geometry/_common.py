@@ -10,7 +10,7 @@ from mercer import _sweeps
 from mercer._core.tally import Forms
 from mercer._execution import run
 from mercer._matrix import KernelMatrix
-from mercer._samples import Samples
+from mercer._samples import Samples, result_type
 from mercer._types import Array
 from mercer.kernels import Kernel
 
@@ -26,8 +26,7 @@ def checked_samples(kernel: Kernel, data: Any, name: str, at_least: int = 1) -> 
 
 
 def in_precision_of(values: Array, *samples: Samples) -> Array:
-    is_single = all(side.is_single for side in samples)
-    return _sweeps.narrowed(values, np.float32 if is_single else np.float64)
+    return _sweeps.narrowed(values, result_type(*samples))
 
 
 def forms(matrix: KernelMatrix, left: Array, right: Array) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mercer import _sweeps
-from mercer._core.source import Source
-from mercer._core.tally import Overlaps, Permuted
+from mercer._core.source import Gathered, Source
+from mercer._core.tally import Overlaps
 from mercer._distances import ROUNDING
 from mercer._execution import run
 from mercer._matrix import KernelMatrix
@@ -171,7 +171,9 @@ def _test(
     def statistics(orders: list[Indices]) -> Array:
         orders = [np.argsort(order) for order in orders] if swapped else orders
         sources = [
-            moving.block(order, order).source if stored is None else Permuted(stored, order)
+            moving.block(order, order).source
+            if stored is None
+            else Gathered(stored, order, order, True)
             for order in orders
         ]
         return factor * _overlaps(fixed.source, *sources)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer._distances import non_negative, self_similarities, squared_distances
+from mercer._distances import checked_distances, non_negative
 from mercer._matrix import KernelMatrix
+from mercer._samples import result_type
 from mercer._types import Array
 from mercer.geometry._common import checked_samples, forms, in_precision_of
 from mercer.kernels._names import as_kernel
@@ -54,9 +55,7 @@ def distances(X: Any, Y: Any = None, *, kernel: Any, squared: bool = False, **pa
     kernel = as_kernel(kernel, params)
     pair = kernel._pair(X, Y)
     matrix = KernelMatrix(kernel, pair.x, pair.y).uncentered()
-    scale = sum(np.abs(self_similarities(m)).max(initial=0) for m in (matrix, matrix.transposed()))
-    squares = non_negative(squared_distances(matrix), matrix, scale)
-    return in_precision_of(squares if squared else np.sqrt(squares, out=squares), pair.x, pair.y)
+    return checked_distances(matrix, squared, result_type(pair.x, pair.y))
 
 
 def total_variance(X: Any, *, kernel: Any, **params: Any) -> float:

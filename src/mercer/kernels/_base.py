@@ -12,7 +12,7 @@ from sklearn.gaussian_process import kernels as sklearn_kernels
 from mercer import _sweeps
 from mercer._core.source import Source
 from mercer._memory import require_memory
-from mercer._samples import Identity, Samples
+from mercer._samples import Identity, Samples, result_type
 from mercer._types import Array, Definiteness
 from mercer.kernels._domains import Domain
 from mercer.kernels._expression import Expression, constant
@@ -115,9 +115,7 @@ class Kernel(sklearn_kernels.Kernel):
     def diag(self, X: Any) -> Array:
         """Compute k(x, x) for each x in `X`, in linear time."""
         pair = self._pair(X, None)
-        return _sweeps.narrowed(
-            self._diagonal(pair), np.float32 if pair.x.is_single else np.float64
-        )
+        return _sweeps.narrowed(self._diagonal(pair), result_type(pair.x))
 
     def is_stationary(self) -> bool:
         """Say whether k(x, y) depends on x - y alone."""
@@ -272,6 +270,8 @@ class Kernel(sklearn_kernels.Kernel):
 
     def feature_distance_formula(self, pair: Pair) -> Expression:
         """Express k(x, x) + k(y, y) - 2 k(x, y)."""
+        if self.unit_diagonal:
+            return 2 - 2 * self.formula(pair)
         left, right = pair.per_sample(
             (Identity(self), "centering diagonal"),
             lambda own: _sweeps.diagonal(own.compile(self.formula_for_centering(own), self)),

@@ -24,7 +24,12 @@ from mercer.kernels._expression import (
     sinpi,
     sqrt,
 )
+from mercer.kernels._oscillating import phases
 from mercer.kernels._pair import Coordinate, Pair
+
+# Expanding Wavelet's cosines takes a tile for every three features, and a start-up for each.
+_EXPANDED_FEATURES = 128
+_EXPANDED_PAIRS = 100_000
 
 
 class Anova(Kernel):
@@ -170,7 +175,31 @@ class Wavelet(Kernel):
         return 1 - 2 * sinpi(c.difference * (1.75 / (2 * math.pi * self.a))) ** 2
 
     def _wavelets(self, pair: Pair) -> Expression:
-        return pair.coordinate_product(self._cosine) * decay(pair.squared_distance(0.5 / self.a**2))
+        is_large = math.prod(pair.shape) >= _EXPANDED_PAIRS
+        is_sparse = pair.x.rows.is_sparse or pair.y.rows.is_sparse
+        if is_large and not is_sparse and pair.n_features <= _EXPANDED_FEATURES:
+            cosines = _expanded_cosines(pair, 2 * math.pi * self.a / 1.75)
+        else:
+            cosines = pair.coordinate_product(self._cosine)
+        return cosines * decay(pair.squared_distance(0.5 / self.a**2))
 
     def _signs(self, pair: Pair) -> Expression:
         return pair.coordinate_product(lambda c: clip(self._cosine(c).in_double() * 1e300, -1, 1))
+
+
+def _expanded_cosines(pair: Pair, period: float) -> Expression:
+    """prod_i cos(2 pi (x_i - y_i) / period). That of three features is a dot product of eight."""
+    periods = np.full(pair.n_features, period) / (1 if pair.scales is None else pair.scales)
+
+    def expand(samples: Samples, group: slice) -> Array:
+        turns = phases(samples.rows.dense(8)[:, group], periods[group]) / periods[group]
+        terms = np.ones((1, len(samples)))
+        for angles in 2 * np.pi * turns.T:
+            terms = np.vstack([terms * np.cos(angles), terms * np.sin(angles)])
+        return terms.T
+
+    product = constant(1)
+    for first in range(0, pair.n_features, 3):
+        key, group = ("cosines", first, periods.tobytes()), slice(first, first + 3)
+        product *= pair.remade(key, functools.partial(expand, group=group)).dot()
+    return product.in_double()

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.gaussian_process import kernels as sklearn_kernels
 from sklearn.metrics import pairwise_kernels
 
-from mercer._core.source import Callback, Source, Stored
+from mercer._core.source import Callback, Gathered, Source, Stored
 from mercer._samples import Samples
 from mercer._types import Array, Definiteness
 from mercer.kernels._algebra import function_name
@@ -112,22 +112,23 @@ class Precomputed(Kernel):
 
     def formula(self, pair: Pair) -> Expression:
         matrix = pair.x.root.rows.values
-        rows, cols = pair.x.index, pair.y.index
+        rows, cols = (
+            np.arange(len(side)) if side.index is None else side.index.astype(np.intp)
+            for side in (pair.x, pair.y)
+        )
+        if len(pair.y.root) != matrix.shape[1]:
+            raise ValueError(f"A precomputed kernel needs {len(pair.y.root)} columns.")
 
         def gather(down: slice, across: slice) -> Array:
-            block = matrix[
-                np.ix_(
-                    np.arange(down.start, down.stop) if rows is None else rows[down],
-                    np.arange(across.start, across.stop) if cols is None else cols[across],
-                )
-            ]
-            dense: Array = block.toarray() if sparse.issparse(block) else block
+            dense: Array = matrix[rows[down]][:, cols[across]].toarray()
             return dense
 
         def source(size: int) -> Source:
-            if rows is None and cols is None and not sparse.issparse(matrix):
+            if sparse.issparse(matrix):
+                return Callback(gather, pair.shape, size, pair.symmetric, 64)
+            if pair.x.index is None and pair.y.index is None:
                 return Stored(matrix, size, pair.symmetric)
-            return Callback(gather, pair.shape, size, pair.symmetric, 64)
+            return Gathered(matrix, rows, cols, pair.symmetric)
 
         return pair.source(source)
 

@@ -26,28 +26,38 @@ def cosine(pair: Pair, extra: float = 0) -> Expression:
         if extra:
             stack = sparse.hstack if samples.rows.is_sparse else np.hstack
             values = stack([values, np.full((len(samples), 1), extra)])
-        return _polar(values)[0]
+        return _divided(*_within_range(values)[:2])
 
     return pair.mapped(("unit rows", extra), unit_rows).dot()
 
 
-def _polar(values: Any) -> tuple[Any, Array]:
-    """Unit rows, and the logarithms of the norms. A row of zeros stays."""
-    values = values.astype(float)
-    # Dividing by the largest entry first keeps the squares inside float64.
-    values, largest = _divide_rows(values, abs(values).max(axis=1))
-    values, rest = _divide_rows(values, np.sqrt((values * values).sum(axis=1)))
-    return values, logarithm(largest) + logarithm(rest)
+def _within_range(values: Any) -> tuple[Any, Array, Array | float]:
+    """Rows whose squares stay inside float64, their norms, and what they were divided by."""
+    values = values.astype(float, copy=False)
+    squares = _sums_of_squares(values)
+    if ((squares > 1e-280) & (squares < 1e280)).all():
+        return values, np.sqrt(squares), 1
+    largest = abs(values).max(axis=1)
+    largest = np.ravel(largest.toarray() if sparse.issparse(largest) else largest)
+    values = _divided(values, largest)
+    return values, np.sqrt(_sums_of_squares(values)), largest
 
 
-def _divide_rows(values: Any, divisors: Any) -> tuple[Any, Array]:
-    sizes = np.ravel(divisors.toarray() if sparse.issparse(divisors) else divisors)
+def _sums_of_squares(values: Any) -> Array:
+    with np.errstate(over="ignore"):
+        if sparse.issparse(values):
+            return np.ravel((values * values).sum(axis=1))
+        return np.asarray(np.einsum("ij,ij->i", values, values))
+
+
+def _divided(values: Any, sizes: Array) -> Any:
+    """A row of zeros stays."""
     divisors = np.where(sizes > 0, sizes, 1)
     if not sparse.issparse(values):
-        return values / divisors[:, None], sizes
+        return values / divisors[:, None]
     values = sparse.csr_array(values)
     values.data = values.data / np.repeat(divisors, np.diff(values.indptr))
-    return values, sizes
+    return values
 
 
 class Linear(Kernel):
@@ -157,13 +167,12 @@ class Sigmoid(Kernel):
 
 
 def _squared_norms(own: Pair) -> Array:
-    values = own.with_scales_applied().x.rows.values.astype(float, copy=False)
-    with np.errstate(over="ignore"):
-        return np.ravel((values * values).sum(axis=1))
+    return _sums_of_squares(own.with_scales_applied().x.rows.values.astype(float, copy=False))
 
 
 def _log_norms(own: Pair) -> Array:
-    return _polar(own.with_scales_applied().x.rows.values)[1]
+    _, norms, divisors = _within_range(own.with_scales_applied().x.rows.values)
+    return logarithm(norms) + logarithm(divisors)
 
 
 def _sliced_dot(pair: Pair, reach: float) -> Expression:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mercer._core.formula import Program
+from mercer._core.program import Program
 from mercer._core.simd import Op
 from mercer._core.source import Source
 

@@ -23,11 +23,13 @@ BLAS_FEATURES = {
 }
 # Preparing for BLAS costs as much as this many direct multiplications.
 BLAS_WORK = 2e7
+BLAS_PAIRS = 50_000  # for distances, whose centre comes from a probe of 4,096 pairs
 # Longer float32 sums could round past the contract.
 MAX_SINGLE_FEATURES = 8192
 # A sparse column goes to the dense loops when this share of its entries is filled.
 DENSE_COLUMN_SHARE = 0.15
 DENSE_COLUMN_ROWS = 256
+DENSE_COLUMN_QUERIES = 8  # against fewer rows, the split costs more than it saves
 _PROBE_ROWS = 64
 
 
@@ -53,6 +55,7 @@ def _dense_source(term: Term, x: Samples, y: Samples, scales: Array | None, size
         or term not in BLAS_FEATURES
         or left.shape[1] < BLAS_FEATURES[term][simd.isa]
         or min(len(left), len(right)) < 16
+        or (term == Term.SQUARED and len(left) * len(right) < BLAS_PAIRS)
     ):
         return Direct(term, left, right, narrow)
     if term == Term.DOT:
@@ -100,8 +103,8 @@ def _sparse_metric(
     term: Term, x: Samples, y: Samples, scales: Array | None, needs_double: bool
 ) -> Expression:
     dense_part: Any = 0
-    columns = y.shared("dense columns", _dense_columns)
-    if len(columns):
+    is_wide = min(len(x), len(y)) >= DENSE_COLUMN_QUERIES
+    if is_wide and len(columns := y.shared("dense columns", _dense_columns)):
         key = "split", columns.tobytes()
         left, right = (side.derive(key, lambda root: _Split.of(root, columns)) for side in (x, y))
         dense_part = metric(

@@ -77,23 +77,23 @@ class Periodic(Correlation):
             around = (period / 2 - abs(x)) + (period / 2 - abs(y))
             return (sinpi(minimum(abs(x - y), around) / period) / self.length_scale) ** 2
 
-        phases = pair.remade(
+        reduced = pair.remade(
             ("phases", periods.tobytes()),
-            lambda samples: map_entries(samples, lambda x, k: _phases(x, periods[k])),
+            lambda samples: map_entries(samples, lambda x, k: phases(x, periods[k])),
         )
-        return 2 * phases.over_features(term, periods, product=False)
+        return 2 * reduced.over_features(term, periods, product=False)
 
 
-def _phases(values: Array, periods: Array) -> Array:
+def phases(values: Array, periods: Array) -> Array:
     """Remainders within half a period of 0. They are exact, however large the values."""
     rest = np.fmod(values, periods)
-    phases: Array = rest - periods * np.round(rest / periods)
-    return phases
+    nearest: Array = rest - periods * np.round(rest / periods)
+    return nearest
 
 
 def _on_circle(samples: Samples, periods: Array) -> Any:
     """Each feature as a point of a unit circle, placed so that zeros stay zeros."""
-    half_angles = map_entries(samples, lambda x, k: _phases(x, periods[k]) / periods[k] * np.pi)
+    half_angles = map_entries(samples, lambda x, k: phases(x, periods[k]) / periods[k] * np.pi)
     if sparse.issparse(half_angles):
         return sparse.hstack([(2 * half_angles).sin(), 2 * half_angles.sin().power(2)], "csr")
     return np.hstack([np.sin(2 * half_angles), 2 * np.sin(half_angles) ** 2])

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
-from mercer._core import formula as engine
+from mercer._core.coordinatewise import Coordinatewise
 from mercer._core.dense import Direct
-from mercer._core.formula import Coordinatewise, Formula, Program
+from mercer._core.formula import Formula, StoreResults
+from mercer._core.program import Program
 from mercer._core.simd import Term
 from mercer._core.source import Constant, Source
 from mercer._execution import run
@@ -294,7 +295,7 @@ class Pair:
         size = 8 if any(formula.needs_double for formula in formulas) else planes.itemsize
         inputs: list[Input | None] = []
         source = self._bound(compile_results(formulas, size, inputs), inputs, size, kernel)
-        run(engine.StoreResults(source, planes))
+        run(StoreResults(source, planes))
 
     def _bound(
         self, program: Program, inputs: list[Input | None], size: int, kernel: object

@@ -9,11 +9,16 @@ from mercer._execution import progress, serial_blas
 from mercer._matrix import KernelMatrix
 from mercer._memory import memory_budget, require_memory
 from mercer._types import Array
-from mercer.solvers.dense import READ_SECONDS
-from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
+from mercer.solvers.cholesky import Factor
+from mercer.solvers.dense import READ_SECONDS, gramian, matmul
 from mercer.solvers.krylov import basis_size, block_lanczos
+from mercer.solvers.low_rank import PivotedCholesky
+from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 
 _FIRST_GUESS = 16  # components, when a share of the variance is wanted
+_NEGLIGIBLE_SHARE = 1e-12  # of the greatest eigenvalue
+_LOW_RANK_ROWS = 150
+_MAX_LOW_RANK = 1024
 
 
 @dataclasses.dataclass
@@ -51,7 +56,11 @@ def principal_components(
 
         while True:
             if dense := dense or _is_mostly_wanted(count, size):
-                values, vectors = _dense(matrix, means, size if share else count)
+                centered = dataclasses.replace(
+                    matrix.uncentered(), offsets=(means - means.mean() / 2,) * 2
+                )
+                few = _of_low_rank(centered, 16 * rounding) if wanted is None else None
+                values, vectors = few or _dense(centered, size if share else count)
             else:
                 require_memory(
                     16.0 * size * basis_size(count), f"Finding {count} components", "Ask for fewer."
@@ -67,7 +76,7 @@ def principal_components(
             count = min(size, count + max(2 * missing, count // 2))
     if share is not None and reached.any():
         values, vectors = values[: reached.argmax() + 1], vectors[:, : reached.argmax() + 1].copy()
-    values = np.where(values > max(16 * rounding, 1e-12 * values[0]), values, 0)
+    values = np.where(values > max(16 * rounding, _NEGLIGIBLE_SHARE * values[0]), values, 0)
     return Spectrum(
         values, _with_stable_signs(vectors), means, trace, "dense" if dense else "krylov"
     )
@@ -83,15 +92,36 @@ def _storing_pays(matrix: KernelMatrix) -> bool:
     return seconds > 4 * READ_SECONDS or (seconds > 1.5 * READ_SECONDS and len(matrix.x) < 16_000)
 
 
-def _dense(matrix: KernelMatrix, means: Array, count: int) -> tuple[Array, Array]:
-    size = len(means)
+def _of_low_rank(centered: KernelMatrix, negligible: float) -> tuple[Array, Array] | None:
+    """All the eigenpairs that are not `negligible`, if they are few, as with a linear kernel."""
+    size, random = centered.shape[0], np.random.default_rng(0)
+    most = int(min(size // 4, _MAX_LOW_RANK, memory_budget(32.0 * size**2) / 32 / size))
+    if size < _LOW_RANK_ROWS or not most:
+        return None
+    low_rank = PivotedCholesky(centered, most, random, floor=negligible / size).complete()
+    if not 0 < low_rank.rank < most:
+        return None
+    factor = low_rank.factor
+    values, mixing = eigenpairs(gramian(factor))
+    negligible = max(negligible, _NEGLIGIBLE_SHARE * values[0])
+    # An indefinite matrix can have a remainder whose diagonal is 0. Random vectors measure it.
+    probes = random.standard_normal((size, 4))
+    missed = centered @ probes - matmul(factor, matmul(factor.T, probes))
+    if np.linalg.norm(missed) > negligible or values[0] <= negligible:
+        return None
+    real = values > negligible
+    vectors = matmul(factor, mixing[:, real] / np.sqrt(values[real]))
+    # Squaring the factor has cost the last vectors some of their orthogonality.
+    return values[real], Factor(gramian(vectors), 0.0).forward(vectors.T).T
+
+
+def _dense(centered: KernelMatrix, count: int) -> tuple[Array, Array]:
+    size = centered.shape[0]
     require_memory(
         BYTES_PER_ENTRY * size * size,
         f"A dense eigendecomposition of {size} rows",
         "A small n_components needs far less.",
     )
-    offsets = means - means.mean() / 2
-    centered = dataclasses.replace(matrix.uncentered(), offsets=(offsets, offsets))
     return eigenpairs(centered.toarray(), count)
 
 

@@ -7,7 +7,7 @@ serves every start in which its sample moved.
 
 import dataclasses
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -40,31 +40,38 @@ class Clustering:
     center_norms: Array = dataclasses.field(default_factory=lambda: np.empty(0))
 
 
-def cluster_sums(matrix: KernelMatrix, columns: Any) -> Array:
-    """(K V)' for a CSR array V."""
-    sums = np.zeros((columns.shape[1], matrix.shape[0]))
-    _add_sums(matrix, columns, sums)
+class Shares(NamedTuple):
+    """A sparse matrix V, as the weight of a sample in a cluster for each of its entries."""
+
+    samples: Indices
+    clusters: Indices
+    weights: Array
+
+    @classmethod
+    def joined(cls, parts: list["Shares"]) -> "Shares":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def cluster_sums(matrix: KernelMatrix, shares: Shares, n_clusters: int) -> Array:
+    """(K V)'."""
+    sums = np.zeros((n_clusters, matrix.shape[0]))
+    _add_sums(matrix, shares, sums)
     return sums
 
 
-def _add_sums(matrix: KernelMatrix, columns: Any, sums: Array) -> None:
-    used = np.unique(columns.indices)
+def _add_sums(matrix: KernelMatrix, shares: Shares, sums: Array) -> None:
+    (used,) = np.bincount(shares.clusters).nonzero()
     if len(used) * matrix.product_seconds >= _sweep_seconds(matrix):
-        run(SparseProduct(matrix.source, columns, sums), "Kernel product")
+        run(SparseProduct(matrix.source, *shares, sums), "Kernel product")
         return
     # Some kernels, such as those on counts of substrings, multiply without their entries.
+    columns = sparse.csc_array((shares.weights, shares[:2]), (matrix.shape[1], len(sums)))
     for part in np.array_split(used, len(used) // _DENSE_COLUMNS + 1):
         sums[part] += (matrix @ columns[:, part].toarray()).T
 
 
 def _sweep_seconds(matrix: KernelMatrix) -> float:
     return matrix.source.entry_seconds * len(matrix.x) * len(matrix.y) / (1 + matrix.symmetric)
-
-
-def membership(labels: Indices, weights: Array, n_clusters: int) -> Any:
-    """A CSR array with each sample's weight in the column of its cluster."""
-    (rows,) = weights.nonzero()
-    return sparse.csr_array((weights[rows], (rows, labels[rows])), (len(labels), n_clusters))
 
 
 def fit_kmeans(
@@ -132,61 +139,59 @@ class _Lloyd:
 
     def solve(self, starts: list[Clustering], report: Report) -> list[Clustering]:
         n, k = len(self.weights), self.n_clusters
-        changes = [membership(start.members, self.weights, k) for start in starts]
-        sums = cluster_sums(self.whole, sparse.hstack(changes, format="csr"))
-        active = dict(enumerate(starts))
+        active = {place * k: start for place, start in enumerate(starts)}
+        (counted,) = self.counted.nonzero()
+        moves = [self._shares(start.members, counted, first, 1) for first, start in active.items()]
+        sums = cluster_sums(self.whole, Shares.joined(moves), len(starts) * k)
         while True:
             moves = []
-            for place, start in list(active.items()):
+            for first, start in list(active.items()):
                 before = start.members
-                if self._iterate(start, sums[place * k : (place + 1) * k]):
-                    del active[place]
-                    continue
-                (moved,) = ((start.members != before) & self.counted).nonzero()
-                for labels, sign in (before, -1), (start.members, 1):
-                    moves.append((sign * self.weights[moved], moved, place * k + labels[moved]))
+                if len(moved := self._iterate(start, sums[first : first + k])):
+                    moves.append(self._shares(before, moved, first, -1))
+                    moves.append(self._shares(start.members, moved, first, 1))
+                else:
+                    del active[first]
             if not active:
                 return starts
-            values, rows, columns = map(np.concatenate, zip(*moves, strict=True))
-            self._update(sums, sparse.csr_array((values, (rows, columns)), (n, len(sums))))
+            self._update(sums, changes := Shares.joined(moves))
             # The number of moves falls about geometrically.
-            report(1 - math.log1p(len(rows) / 2) / math.log1p(n * len(starts)))
+            report(1 - math.log1p(len(changes.samples) / 2) / math.log1p(n * len(starts)))
 
-    def _iterate(self, start: Clustering, sums: Array) -> bool:
-        """Assign the samples to the centres, and say whether this start is finished."""
-        members, weights = start.members, self.weights
-        sizes = np.bincount(members, weights, self.n_clusters)
-        inverse = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
-        own = sums.take(members * len(members) + np.arange(len(members))) * inverse[members]
-        norms = np.bincount(members, weights * own, self.n_clusters) * inverse
-        start.center_norms = np.where(sizes > 0, norms, np.inf)
-        nearest = run(Nearest(sums, -2 * inverse, start.center_norms))
+    def _shares(self, labels: Indices, samples: Indices, first: int, sign: int) -> Shares:
+        return Shares(samples, first + labels[samples], sign * self.weights[samples])
+
+    def _iterate(self, start: Clustering, sums: Array) -> Indices:
+        """Assign the samples to the centres. Return those that move: none, if this is the end."""
+        nearest = run(Nearest(sums, start.members, self.weights))
         squares = nearest.least + self.diagonal
-        start.inertia = float((weights * squares).sum()) * self.unit
+        start.inertia = float((self.weights * squares).sum()) * self.unit
         if not math.isfinite(start.inertia):
             raise ValueError("The k-means objective overflows float64.")
-        start.labels = nearest.labels
+        start.labels, start.center_norms = nearest.labels, nearest.norms
         start.n_iter += 1
         proposal = self._repaired(start.labels, squares)
-        start.converged = not ((proposal != members) & self.counted).any()
+        (moved,) = ((proposal != start.members) & self.counted).nonzero()
+        start.converged = not len(moved)
         if start.converged or start.n_iter >= self.max_iter:
-            return True
+            return moved[:0]
         start.members = proposal
-        return False
+        return moved
 
-    def _update(self, sums: Array, changes: Any) -> None:
-        (moved,) = np.diff(changes.indptr).nonzero()
+    def _update(self, sums: Array, changes: Shares) -> None:
+        moved, places = np.unique(changes.samples, return_inverse=True)
         if len(moved) * self.row_seconds < self.whole_seconds:
             rows = self.matrix.block(moved, None)
-            run(SparseProduct(rows.source, changes[moved], sums, transposed=True))
+            run(SparseProduct(rows.source, places, *changes[1:], sums, transposed=True))
         else:
             _add_sums(self.whole, changes, sums)
 
     def _repaired(self, labels: Indices, squares: Array) -> Indices:
         """Give each empty cluster the farthest sample, and its copies, that another can spare."""
-        empty = list(np.flatnonzero(np.bincount(labels, self.weights, self.n_clusters) == 0))
-        if not empty:
+        sizes = np.bincount(labels, self.weights, self.n_clusters)
+        if sizes.all():
             return labels
+        empty = list(np.flatnonzero(sizes == 0))
         labels, squares = labels.copy(), np.where(self.counted, squares, -np.inf)
         while empty and squares[farthest := squares.argmax()] > -np.inf:
             (fellows,) = ((labels == labels[farthest]) & self.counted).nonzero()

@@ -5,6 +5,8 @@ Q T Q' with T block tridiagonal. Unlike an eigendecomposition, that is all matri
 each alpha then needs only a banded Cholesky factor of T + alpha I.
 """
 
+import contextlib
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -16,6 +18,7 @@ from mercer.solvers.dense import MULTIPLY_SECONDS, matmul
 from mercer.solvers.reductions import BAND, rotated, to_band
 from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 
+_EIGENPAIR_ROWS = 250  # up to here, one LAPACK call beats the many small ones
 _WAY_OUT = "k-fold cross-validation, as with cv=5, needs far less."
 
 
@@ -36,10 +39,12 @@ def leave_one_out(
     right = np.hstack([roots, roots * targets])
 
     with serial_blas, progress("Leave-one-out", 2 * size**3 * MULTIPLY_SECONDS) as report:
-        try:
-            solutions, diagonals = _by_bands(matrix.weighted_array(weights), right, alphas, report)
-        except np.linalg.LinAlgError:
-            solutions, diagonals = _by_eigenpairs(matrix.weighted_array(weights), right, alphas)
+        solved = None
+        if size > _EIGENPAIR_ROWS:
+            with contextlib.suppress(np.linalg.LinAlgError):
+                solved = _by_bands(matrix.weighted_array(weights), right, alphas, report)
+        solved = solved or _by_eigenpairs(matrix.weighted_array(weights), right, alphas)
+    solutions, diagonals = solved
     ones, solutions = solutions[..., :1], solutions[..., 1:]
     if intercept:
         # The inverse of A bordered by the intercept's row and column.
@@ -75,7 +80,7 @@ def _by_bands(array: Array, right: Array, alphas: Array, report: Report) -> tupl
 def _by_eigenpairs(array: Array, right: Array, alphas: Array) -> tuple[Array, Array]:
     require_memory(
         (BYTES_PER_ENTRY - 8) * array.size,
-        f"Leave-one-out with an indefinite kernel on {len(array)} rows",
+        f"Leave-one-out by the eigenpairs of {len(array)} rows",
         _WAY_OUT,
     )
     values, vectors = eigenpairs(array)

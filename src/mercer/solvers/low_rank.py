@@ -1,6 +1,6 @@
 """Accelerated randomly pivoted Cholesky: K is about F F'."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -16,6 +16,7 @@ class PivotedCholesky:
     """Grows F by blocks of pivots, each drawn in proportion to `importance` times what F F' lacks.
 
     `mean_eigenvalue` estimates tr(R^2) / tr(R) for the remainder R, scaled by the importances.
+    A row whose remainder is below `floor` is never a pivot.
     """
 
     def __init__(
@@ -25,13 +26,14 @@ class PivotedCholesky:
         random: Any,
         importance: Array | float = 1.0,
         dtype: Any = np.float64,
+        floor: float = 0,
     ) -> None:
         self._matrix, self._random = matrix, random
         size = matrix.shape[0]
         self.max_rank = min(max_rank, size)
         self._importance = np.broadcast_to(importance, size)
         self.remainder = np.maximum(matrix.diagonal(), 0)
-        self._noise = 50 * np.finfo(dtype).eps * self.remainder
+        self._noise = np.maximum(50 * np.finfo(dtype).eps * self.remainder, floor)
         self._columns = np.empty((size, min(self.max_rank, 512)), dtype)
         self.pivots: Indices = np.empty(0, np.intp)
         self.mean_eigenvalue = float(self.remainder @ self._importance)
@@ -63,6 +65,11 @@ class PivotedCholesky:
         if len(kept):
             self._append(drawn[kept], known[kept], lower)
         return True
+
+    def complete(self) -> Self:
+        while self.grow(min(256, 32 + self.rank)):
+            pass
+        return self
 
     def _thin(self, block: Array, noise: Array) -> tuple[list[int], Array]:
         """Accept each proposal with the share of it that the earlier ones leave unexplained."""

@@ -4,7 +4,6 @@ The preconditioner is the normal matrix of an importance sample of a few rows fo
 """
 
 import numpy as np
-from scipy.linalg import lapack
 
 from mercer._execution import progress, serial_blas
 from mercer._matrix import KernelMatrix
@@ -85,12 +84,12 @@ def fit_nystroem(
 
 
 def _independent(matrix: KernelMatrix, candidates: Indices) -> Indices:
-    block = matrix.block(candidates, candidates).toarray()
+    block = matrix.block(candidates, candidates)
     least = 1e-11 * block.diagonal().max()
     if not least > 0:
         raise ValueError('solver="nystroem" needs a positive definite kernel that is not zero.')
-    _, pivots, rank, _ = lapack.dpstrf(block.T, tol=least, overwrite_a=True)
-    return np.asarray(candidates[pivots[:rank] - 1])
+    low_rank = PivotedCholesky(block, len(candidates), np.random.default_rng(0), floor=least)
+    return np.asarray(candidates[low_rank.complete().pivots])
 
 
 def _chances(matrix: KernelMatrix, weights: Array, count: int) -> Array:

@@ -16,6 +16,7 @@ from mercer.solvers.neighbours import NeighbourWhitener
 
 _SINGLE_CONDITION = 4e5  # float32 will do up to this |K| / alpha
 _MAX_RANK = 8192
+_FEWEST_STEPS = 2
 
 
 class Preconditioner(NamedTuple):
@@ -31,6 +32,8 @@ def low_rank_preconditioner(
     costs: Costs, shift: Array, condition: float, rival_seconds: float
 ) -> Preconditioner | None:
     """None if the solution would take longer than `rival_seconds`."""
+    if _FEWEST_STEPS * costs.step(0, _FEWEST_STEPS) > rival_seconds:
+        return None
     if condition < _SINGLE_CONDITION:
         with contextlib.suppress(np.linalg.LinAlgError):
             return _build(costs, shift, 4, rival_seconds)

@@ -95,8 +95,9 @@ class Posterior:
     def variance(self, queries: KernelMatrix) -> Array:
         count, size = queries.shape[0], len(self._kept)
         batch = int(max(8, min(2048, memory_budget(128.0 * count * size) / 1000 / size * 4)))
-        parts = np.array_split(np.arange(count), -(-count // batch))
-        return np.concatenate([self._batch_variance(queries.block(p, self._kept)) for p in parts])
+        kept = None if size == queries.shape[1] else self._kept
+        parts = np.array_split(np.arange(count), -(-count // batch)) if count > batch else [None]
+        return np.concatenate([self._batch_variance(queries.block(p, kept)) for p in parts])
 
     def _batch_variance(self, cross: KernelMatrix) -> Array:
         own = dataclasses.replace(cross, y=cross.x)
