@@ -12,6 +12,7 @@ from mercer._core import simd
 from mercer._core.sparse import Csr
 from mercer._types import Array, Indices
 
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _LENIENT = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
 
 
@@ -60,13 +61,16 @@ class Rows:
 
 def as_floats(data: Any, name: str, **options: Any) -> Any:
     """float32 stays so, and all else becomes float64. Finiteness is the caller's to check."""
+    # check_array takes several times as long as a small Gram matrix, so it sees only what is odd.
+    is_clean = type(data) is np.ndarray and data.dtype in _FLOATS and data.ndim == 2
+    if is_clean and data.size and not options:
+        return data
     options = _LENIENT | options
     dtype = float_type(data)
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(dtype), np.nan)
     elif isinstance(data, np.matrix):
         data = np.asarray(data)
-    # check_array takes several times as long as a small Gram matrix, so it sees only what is odd.
     plain = data.to_numpy() if hasattr(data, "iloc") and _is_numeric(_dtypes(data)) else data
     is_array = type(plain) is np.ndarray or (sparse.issparse(plain) and options["accept_sparse"])
     dimensions = (2,) if options.get("ensure_2d", True) else (1, 2)

@@ -10,8 +10,11 @@ from mercer._core.driver cimport (
 )
 from mercer._core.simd cimport Matrix, as_matrix, entry, loops_for
 from mercer._core.source cimport Source, Sweep
+from mercer._core.triangle cimport Triangle
 
 cnp.import_array()
+
+cdef Py_ssize_t FEW_SUMS = 64
 
 
 cdef class SparseProduct(Sweep):
@@ -34,6 +37,11 @@ cdef class SparseProduct(Sweep):
             raise TypeError("The sparse product needs float64, and shapes that match.")
         self.transposed = transposed and not source.symmetric
         self.cover(source, BY_ROWS if self.transposed else BY_ROUNDS)
+        if self.out.rows > FEW_SUMS and source.entry_seconds < 1e-8 and not (
+                source.uses_blas or isinstance(source, Triangle)):
+            # Each tile reads and writes its part of all the sums, so larger tiles move less.
+            self.lay_out(self.n_rows, self.n_cols, 2 * self.tile_rows, 2 * self.tile_cols,
+                         self.order, self.upper)
         self.seconds += 1e-10 * count * n_out
         side = self.tile_rows if self.transposed else self.tile_cols
         self.starts = np.zeros(ceil_div(n_in, side) * self.out.rows + 2, np.intp)

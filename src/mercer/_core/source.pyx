@@ -82,7 +82,8 @@ cdef class Source:
         """This ignores the number of threads, so that the result's bits do too."""
         cdef Py_ssize_t longer = max(self.n_rows, self.n_cols, 1)
         cdef Py_ssize_t shorter = max(min(self.n_rows, self.n_cols), 1)
-        cdef Py_ssize_t side = min(self.side, 48 * max(2, ceil_div(longer, 48 * 6)))
+        cdef Py_ssize_t least = 48 if self.entry_seconds > 1e-7 else 96  # so that threads share it
+        cdef Py_ssize_t side = min(self.side, max(least, 48 * ceil_div(longer, 48 * 6)))
         side = max(1, min(side, <Py_ssize_t>sqrt(TILE_SECONDS / max(self.entry_seconds, 1e-12))))
         if not self.symmetric and side < self.n_cols <= min(2 * side, self.n_rows // 8):
             return Shape(max(side * side // self.n_cols // 12 * 12, 1), self.n_cols)  # whole rows

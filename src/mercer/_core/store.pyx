@@ -2,13 +2,16 @@
 
 cimport numpy as cnp
 
-from mercer._core.driver cimport BY_ROUNDS, BY_ROWS, DIAGONAL, Tile, Worker, overflowed, scratch
+from mercer._core.driver cimport (
+    BY_ROUNDS, BY_ROWS, DIAGONAL, Tile, Worker, cancelled, overflowed, scratch,
+)
 from mercer._core.simd cimport Loops, Matrix, as_matrix, entry, loops_for, part
 from mercer._core.source cimport Source, Sweep, copy_block
 
 cnp.import_array()
 
 cdef Py_ssize_t STREAM_BYTES = 24 << 20  # a larger result would only flush the cache
+cdef Py_ssize_t TASK_BYTES = 3 << 20  # more than a huge page, which threads should not share
 cdef Py_ssize_t BAND = 16  # columns transposed at a time, through L1
 
 
@@ -23,6 +26,7 @@ cdef class Store(Sweep):
     cdef Matrix out
     cdef Loops* loops
     cdef bint streams
+    cdef Py_ssize_t step  # the rows of one tile, where a task is several
 
     def __init__(self, Source source, cnp.ndarray out, bint top_down=False):
         self.array, self.out = out, as_matrix(out)
@@ -34,8 +38,23 @@ cdef class Store(Sweep):
         self.cover(source, BY_ROWS if top_down else BY_ROUNDS)
         self.upper &= not top_down
         self.seconds += 1e-10 * cnp.PyArray_NBYTES(out)
+        self.step = self.tile_rows
+        if self.streams and self.grid_cols == 1:
+            rows = self.step * (1 + TASK_BYTES // (self.step * self.n_cols * self.loops.itemsize))
+            self.lay_out(self.n_rows, self.n_cols, rows, self.n_cols, self.order, False)
 
-    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
+    cdef bint visit(self, Tile* task, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t row = task.row, end = task.row + task.rows, depth = worker.depth
+        cdef Tile tile
+        while row < end:
+            tile, worker.depth = task[0], depth
+            tile.row, tile.rows = row, min(self.step, end - row)
+            if self.store(&tile, worker) or (task.rows > self.step and cancelled(worker)):
+                return True
+            row += self.step
+        return False
+
+    cdef bint store(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef int size = self.loops.itemsize
         cdef Matrix block, narrowed
         cdef bint below = self.source.symmetric and tile.i > tile.j

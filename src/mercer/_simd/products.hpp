@@ -84,6 +84,8 @@ template <int Vectors>
 INLINE void add_rows_strip(const double* k, Index stride, const Index* rows, const double* weights, Index count, double* out) {
   constexpr int lanes = kLanes<double>;
   Vec<double> sums[Vectors] = {};
+  // The sums come from memory, in more rows than the hardware's prefetcher follows.
+  UNROLL for (int j = 0; j < Vectors * lanes; j += 8) __builtin_prefetch(out + 2 * Vectors * lanes + j, 1);
   for (Index p = 0; p < count; ++p)
     UNROLL for (int v = 0; v < Vectors; ++v) sums[v] += weights[p] * load(k + rows[p] * stride + v * lanes);
   UNROLL for (int v = 0; v < Vectors; ++v) store(out + v * lanes, load(out + v * lanes) + sums[v]);

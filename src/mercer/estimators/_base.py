@@ -185,12 +185,20 @@ def checked_targets(y: Any, count: int) -> Array:
 def checked_labels(y: Any, count: int) -> Array:
     _require_y(y)
     labels: Array = gathered(y)
-    # Whole numbers and text pass these checks, which take longer than a small fit.
-    if not (type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in "biuU"):
+    if not _are_plain_labels(labels):
         labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels := column_or_1d(labels, warn=True))
     _require_length(labels, count)
     return labels
+
+
+def _are_plain_labels(y: Any) -> bool:
+    """Whole numbers and text pass scikit-learn's checks, which take longer than a small fit."""
+    if type(y) is not np.ndarray or y.ndim != 1:
+        return False
+    if y.dtype.kind == "f":
+        return bool(np.isfinite(y).all() and (y == y.round()).all())
+    return y.dtype.kind in "biuU"
 
 
 def _require_y(y: Any) -> None:
