@@ -61,14 +61,16 @@ def test_gap_weighted(measure, contender, datasets, name, p):
     title, few = f"GapWeighted({p}), {len(strings):,} of {name}", strings[:20]
     if contender == "mercer":
         K = measure(title, lambda: GapWeighted(p, DECAY)(strings), "10x", rounds=1)
-        expected = strkernels_sum(few, p) - strkernels_sum(few, p - 1)
+        # A difference of its sums would be mostly their rounding.
+        shorter = sum(GapWeighted(length, DECAY)(few) for length in range(1, p))
+        K, expected = K[:20, :20] + shorter, strkernels_sum(few, p)
     else:
         sample = strings[: PEER_SAMPLE[name]]
         scale = cells(strings) / cells(sample)
         K = measure(title, lambda: strkernels_sum(sample, p), "10x", rounds=1, scale=scale)
         measure.note(f"scaled from {len(sample)} strings")
         expected = sum(GapWeighted(length, DECAY)(few) for length in range(1, p + 1))
-    assert_allclose(K[:20, :20], expected, rtol=1e-11, atol=1e-12)
+    assert_allclose(K[:20, :20], expected, rtol=1e-12)
 
 
 def substring_counts(strings, p):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from mercer._core import simd
+from mercer.kernels import _metrics
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,3 +30,14 @@ def dtype(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["direct", "blas"])
+def path(request, monkeypatch):
+    """Sends small inputs the way that large ones go, the probe for clusters being blind."""
+    monkeypatch.setattr(_metrics, "BLAS_WORK", 0 if request.param == "blas" else np.inf)
+    monkeypatch.setattr(_metrics, "BLAS_PAIRS", 0)
+    for by_isa in _metrics.BLAS_FEATURES.values():
+        for name in by_isa:
+            monkeypatch.setitem(by_isa, name, 1)
+    monkeypatch.setattr(_metrics, "guard_ratio", lambda _: -1)

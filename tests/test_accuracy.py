@@ -14,17 +14,6 @@ pytestmark = pytest.mark.usefixtures("isa")
 NAMES = list(basic_kernels(1))
 
 
-@pytest.fixture(params=["direct", "blas"])
-def path(request, monkeypatch):
-    """Sends small inputs the way that large ones go, the probe for clusters being blind."""
-    monkeypatch.setattr(_metrics, "BLAS_WORK", 0 if request.param == "blas" else np.inf)
-    monkeypatch.setattr(_metrics, "BLAS_PAIRS", 0)
-    for by_isa in _metrics.BLAS_FEATURES.values():
-        for name in by_isa:
-            monkeypatch.setitem(by_isa, name, 1)
-    monkeypatch.setattr(_metrics, "guard_ratio", lambda _: -1)
-
-
 def awkward_rows(kind, rng, features):
     noise = rng.normal(size=(60, features))
     if kind == "timestamps":

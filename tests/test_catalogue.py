@@ -253,3 +253,12 @@ def test_validity_ends_at_a_number_of_features(kernel, features):
 def test_bad_input_names_its_cause(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("features", [1, 3, 7])
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_wavelet_on_enough_pairs_to_expand_its_cosines(features, offset, dtype, rng):
+    X = (rows(rng, 330, features) + offset * rng.choice([-1, 1], (330, 1))).astype(dtype)
+    lengths = rng.uniform(1, 2, features)
+    oracle = catalogue.multiplied(lambda x, y: catalogue.mother((x - y) / lengths / 0.7))
+    assert_meets_contract(k.Wavelet(0.7).scaled(lengths), oracle, X)

@@ -194,3 +194,16 @@ def test_wide_sparse_rows_are_not_densified():
     X = sparse.csr_array(([1.0, 2, 3], [0, 2**40 - 1, 2**40 - 1], [0, 2, 3]), shape=(2, 2**40))
     assert mercer.gram(X).tolist() == [[5, 6], [6, 9]]
     assert mercer.gram(X, kernel="rbf", gamma=1)[0, 1] == pytest.approx(np.exp(-2))
+
+
+@pytest.mark.parametrize("columns", [100, 300])
+def test_a_tall_result_large_enough_to_be_streamed(rng, columns):
+    X, Y = rng.normal(size=(33_001, 3)), rng.normal(size=(columns, 3))
+    out = mercer.gram(X, Y, out=np.full((len(X), columns), np.nan))
+    assert abs(out - X @ Y.T).max() < 1e-13
+
+
+@pytest.mark.parametrize("X", [np.empty((3, 0)), sparse.csr_array((3, 0)), pd.DataFrame(index=[1])])
+def test_no_columns(X):
+    with pytest.raises(ValueError, match=r"0 feature|at least one"):
+        mercer.gram(X)

@@ -200,3 +200,12 @@ def test_string_kernels_follow_the_naive_iteration(kernel, rng):
     model = KernelKMeans(3, kernel=kernel, init=start).fit(words, sample_weight=weights)
     np.testing.assert_array_equal(model.labels_, naive_lloyd(kernel(words), start, weights, 3))
     np.testing.assert_array_equal(model.predict(words), model.labels_)
+
+
+@pytest.mark.parametrize("n_clusters", [3, 70])
+def test_distances_to_few_and_many_centres(n_clusters, rng):
+    X, Z = rng.normal(size=(900, 2)), rng.normal(size=(50, 2))
+    model = KernelKMeans(n_clusters, kernel="linear", n_init=2, random_state=0).fit(X)
+    centres = np.array([X[model.labels_ == c].mean(axis=0) for c in range(n_clusters)])
+    expected = np.linalg.norm(Z[:, None] - centres, axis=2)
+    np.testing.assert_allclose(model.transform(Z), expected, atol=1e-10)

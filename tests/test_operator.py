@@ -94,3 +94,16 @@ def test_scipy_solves_with_it(rng):
         np.testing.assert_allclose(solve(shifted, y, rtol=1e-13)[0], solution, atol=1e-8)
     np.testing.assert_allclose(linalg.eigsh(A, 3)[0], top)
     np.testing.assert_allclose(np.sort(linalg.lobpcg(A, X, maxiter=300)[0]), top)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("rows", [1, 2, 3, 401])
+@pytest.mark.parametrize("width", [2, 4, 5, 50])
+def test_few_rows_and_few_columns(rng, dtype, rows, width):
+    X, Y = (rng.normal(size=(n, 3)).astype(dtype) for n in (rows, 700))
+    for other in X, Y:
+        A, K = mercer.GramOperator(X, other), X.astype(float) @ other.T.astype(float)
+        for operator, matrix in (A, K), (A.T, K.T):
+            V = rng.random((matrix.shape[1], width)).astype(dtype)
+            bound = 30 * np.finfo(dtype).eps * (abs(matrix) @ V).max()
+            assert abs(operator @ V - matrix @ V).max() <= bound

@@ -106,16 +106,24 @@ def test_a_forked_child_can_compute():
 def test_ctrl_c_ends_work_that_would_take_many_minutes():
     result = run_python("""
         import signal
+        from mercer import geometry, kernels
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         X = rng.normal(size=(1_000_000, 8))
         y = X[:, 0] * X[:, 1] > 0
+        rbf, wide = {"kernel": "rbf"}, rng.random((8000, 1000))
         for work in [
-            lambda: mercer.GramOperator(X, kernel="rbf") @ y,
-            lambda: mercer.KernelRidge(kernel="rbf").fit(X, y),
-            lambda: mercer.KernelRidge(kernel="rbf", solver="cholesky").fit(X[:16000], y[:16000]),
-            lambda: mercer.KernelRidgeCV(kernel="rbf").fit(X[:8000], y[:8000]),
-            lambda: mercer.KernelPCA(2, kernel="rbf").fit(X),
-            lambda: mercer.KernelPerceptron("rbf", gamma=50).fit(X, y),
+            lambda: kernels.BSpline(20)(wide),
+            lambda: mercer.GramOperator(X, **rbf) @ y,
+            lambda: mercer.KernelRidge(**rbf).fit(X, y),
+            lambda: mercer.KernelRidge(**rbf, solver="cholesky").fit(X[:16000], y[:16000]),
+            lambda: mercer.KernelRidge(**rbf, solver="nystroem", n_components=5000).fit(X, y),
+            lambda: mercer.KernelRidgeCV(**rbf).fit(X[:8000], y[:8000]),
+            lambda: mercer.KernelPCA(2, **rbf).fit(X),
+            lambda: mercer.KernelPerceptron(**rbf, gamma=50).fit(X, y),
+            lambda: mercer.KernelKMeans(**rbf, n_init=1).fit(X),
+            lambda: mercer.KernelDiscriminantAnalysis().fit(X, y),
+            lambda: geometry.squared_mmd(X, X + 1, **rbf),
+            lambda: geometry.hsic_test(X[:9000], X[:9000], **rbf, n_permutations=10**5),
         ]:
             signal.setitimer(signal.ITIMER_REAL, 0.4)
             try:
@@ -123,7 +131,58 @@ def test_ctrl_c_ends_work_that_would_take_many_minutes():
             except KeyboardInterrupt:
                 print(mercer.gram(np.ones((300, 1))).sum())
     """)
-    assert result.stdout.split() == ["90000.0"] * 6, result.stderr
+    assert result.stdout.split() == ["90000.0"] * 12, result.stderr
+
+
+@posix_only
+def test_ctrl_c_ends_a_dense_decomposition_before_it_is_done():
+    result = run_python("""
+        import signal
+        from mercer.solvers.symmetric import eigenpairs
+        K = mercer.gram(rng.normal(size=(4000, 8)), kernel="rbf")
+
+        stages = set()
+
+        def interrupt_at_the_fourth_stage(*_):
+            stages.add(K[-1, -1])
+            if len(stages) == 4:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt_at_the_fourth_stage)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        try:
+            eigenpairs(K)
+        except KeyboardInterrupt:
+            print(len(mercer.KernelPCA(kernel="rbf").fit(100 * np.eye(1200)).eigenvalues_))
+    """)
+    assert result.stdout.split() == ["1199"], result.stderr
+
+
+@pytest.mark.process_memory
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_cap_on_memory_is_kept_or_named():
+    result = run_python("""
+        import psutil, resource
+        mercer.set_config(n_threads=2)
+        X = rng.normal(size=(12_000, 3))
+        mercer.KernelRidge(kernel="rbf").fit(X[:2000], X[:2000, 0])  # threads take their buffers
+        cap = psutil.Process().memory_info().vms + 400_000_000
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        for work in [
+            lambda: mercer.gram(X),
+            lambda: mercer.KernelRidge(kernel="rbf", solver="cholesky").fit(X, X[:, 0]),
+            lambda: mercer.KernelRidgeCV(kernel="rbf").fit(X, X[:, 0]),
+            lambda: mercer.KernelPCA(kernel="laplacian").fit(X),
+            lambda: mercer.Nystroem(n_components=9000).fit(X),
+        ]:
+            try:
+                work()
+            except MemoryError as error:
+                print("GB is free" in str(error))
+        print(mercer.KernelRidge(kernel="rbf").fit(X, X[:, 0]).residual_ < 1e-7)
+    """)
+    assert result.stdout.split() == ["True"] * 6, result.stderr
 
 
 LONG_PRODUCT = """

@@ -2,18 +2,27 @@
 
 import gc
 
+import catalogue
 import numpy as np
 import oracles
 import psutil
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import sparse
 from test_gram import FORMS
 
 import mercer
-from mercer import kernels
+from mercer import geometry, kernels
 
 SIZES = st.sampled_from([1, 2, 3, 7, 15, 16, 17, 47, 95, 96, 97, 130, 255, 257])
+# The oracle of the shortest Periodic rounds more than the kernel does.
+CATALOGUE = [
+    (kernel, oracle)
+    for kernel, oracle in catalogue.with_width(1) + catalogue.WITHOUT_WIDTH
+    if getattr(kernel, "length_scale", 1) > 1e-4 and getattr(kernel, "p", 0) < 20
+]
 
 
 @st.composite
@@ -50,6 +59,104 @@ def test_entries_and_products(problem, form):
     assert abs(operator @ weights - exact @ weights).max() <= bound
 
 
+@st.composite
+def catalogue_problems(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    features = draw(st.sampled_from([1, 4, 17, 33]))
+    offset = draw(st.sampled_from([0, 0, 30, 1e6]))
+    pool = rng.normal(size=(draw(SIZES), features)) / features**0.5
+    pool = (pool + offset * rng.integers(-1, 2, (len(pool), 1))) * (rng.random(pool.shape) < 0.8)
+    dtype = draw(st.sampled_from([np.float32, np.float64]))
+    X, Y = (pool[rng.integers(len(pool), size=n)].astype(dtype) for n in (13, draw(SIZES)))
+    return *draw(st.sampled_from(CATALOGUE)), X, Y
+
+
+@settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(problem=catalogue_problems(), form=st.sampled_from(["fortran", "strided", "messy csr"]))
+@pytest.mark.usefixtures("isa", "path")
+def test_the_catalogue_on_each_instruction_set_and_path(problem, form):
+    kernel, oracle, X, Y = problem
+    exact = oracle(X, Y)
+    scale = max(abs(exact).max(), *kernel.diag(X), *kernel.diag(Y))
+    bound = oracles.TOLERANCE[X.dtype] * scale
+    operator = mercer.GramOperator(FORMS[form](X), FORMS[form](Y), kernel)
+    assert abs(operator.toarray() - exact).max() <= bound
+    means = np.full((len(X), 3), 1 / len(X), X.dtype)
+    assert abs(operator.T @ means - exact.T @ means).max() <= 2 * bound
+
+
+@settings(max_examples=60)
+@given(SIZES, st.integers(0, 300), st.sampled_from("CF"), st.booleans(), st.booleans())
+def test_out_may_overlap_the_input_anywhere(n, start, order, center, normalize):
+    memory = np.random.default_rng(n).random(n * n + 3 * n + 300)
+    X, out = memory[start : start + 3 * n].reshape(n, 3), memory[: n * n].reshape(n, n, order=order)
+    options = {"kernel": "poly", "center": center, "normalize": normalize}
+    expected = mercer.gram(X.copy(), **options)
+    np.testing.assert_allclose(mercer.gram(X, out=out, **options), expected, rtol=0, atol=1e-13)
+
+
+EXTREMES = [0, 0, 1, -1, 0.3, 5e-324, 1e-300, -1e-160, 1e-40, 1e9, 1e38, 1e154, -1e200, 1.7e308]
+WILD_ROWS = arrays(
+    float, st.tuples(st.integers(0, 9), st.integers(0, 3)), elements=st.sampled_from(EXTREMES)
+)
+EVERY_KERNEL = [
+    *(kernel for kernel, _ in oracles.basic_kernels(0.5).values()),
+    *(kernel for kernel, _ in CATALOGUE + catalogue.NEAR_THE_ORIGIN),
+    kernels.Bessel(),
+    kernels.Matern(nu=0.8),
+]
+
+
+def finite_or_refused(work):
+    try:
+        result = work()
+    except ValueError as error:
+        return bool(str(error))
+    return np.isfinite(result).all()
+
+
+@settings(max_examples=500)
+@given(WILD_ROWS, st.sampled_from(EVERY_KERNEL), st.sampled_from([np.array, sparse.csr_array]))
+def test_no_rows_give_nan_silently(X, kernel, layout):
+    ones, X = np.ones(len(X)), layout(X)
+    assert finite_or_refused(lambda: kernel(X))
+    assert finite_or_refused(lambda: kernel.normalized()(X, X[:2]))
+    assert finite_or_refused(lambda: kernel.diag(X))
+    assert finite_or_refused(lambda: mercer.gram(X, kernel=kernel, center=True))
+    assert finite_or_refused(lambda: mercer.GramOperator(X, kernel=kernel) @ ones)
+    assert finite_or_refused(lambda: geometry.distances(X, kernel=kernel))
+
+
+FITS = {
+    "ridge": lambda k, X, y: mercer.KernelRidge(kernel=k).fit(X, y).predict(X, return_std=True),
+    "cg": lambda k, X, y: mercer.KernelRidge(kernel=k, solver="cg").fit(X, y).predict(X),
+    "nystroem": lambda k, X, y: (
+        mercer.KernelRidge(kernel=k, solver="nystroem").fit(X, y).predict(X)
+    ),
+    "cv": lambda k, X, y: mercer.KernelRidgeCV(kernel=k).fit(X, y).mse_path_,
+    "classifier": lambda k, X, y: mercer.KernelRidgeClassifier(kernel=k).fit(X, y).dual_coef_,
+    "pca": lambda k, X, y: mercer.KernelPCA(2, kernel=k).fit(X).transform(X),
+    "features": lambda k, X, y: mercer.Nystroem(k, n_components=2).fit_transform(X),
+    "perceptron": lambda k, X, y: mercer.KernelPerceptron(k).fit(X, y).decision_function(X),
+    "k-means": lambda k, X, y: mercer.KernelKMeans(2, kernel=k, n_init=1).fit_transform(X),
+    "discriminant": lambda k, X, y: mercer.KernelDiscriminantAnalysis(k).fit(X, y).predict_proba(X),
+    "mmd": lambda k, X, y: geometry.mmd_test(X, X[::2], kernel=k, n_permutations=3)[:2],
+    "hsic": lambda k, X, y: geometry.hsic(X, X[::-1], kernel=k),
+    "alignment": lambda k, X, y: geometry.alignment(X, X[::-1], kernel=k),
+    "variance": lambda k, X, y: geometry.total_variance(X, kernel=k),
+    "dual vector": lambda k, X, y: geometry.DualVector(X, y, kernel=k).distances(X),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", FITS)
+@settings(max_examples=100)
+@given(X=WILD_ROWS, kernel=st.sampled_from(["linear", "rbf", "poly", "sigmoid", kernels.Power()]))
+def test_no_fit_gives_nan_silently(name, X, kernel):
+    assert finite_or_refused(lambda: FITS[name](kernel, X, np.arange(len(X)) % 2))
+
+
+@pytest.mark.process_memory
 def test_ten_thousand_calls_leak_nothing(rng):
     X = rng.random((40, 3))
     composite = kernels.Gaussian() + kernels.Linear().normalized()
