@@ -28,7 +28,8 @@ def test_sweep(measure, contender, case, our_corners):
     n = min(case.n, MOST_DENSE_ROWS) if case.dense_peer and not ours else case.n
     call = case.make(n, ours)
     rounds = 1
-    if n < 5000 or not case.dense_peer:
+    # A first call sets the rounds, and has a virtual machine's host supply the pages.
+    if n < 5000 or not case.dense_peer or case.group == "gram":
         start = time.perf_counter()
         call()
         rounds = int(np.clip(SECONDS_EACH / (time.perf_counter() - start), 1, 200))

@@ -152,3 +152,16 @@ def test_gaussian_at_extremes(layout, points, gamma, entry, expected):
 def test_cosine_at_extremes(layout, scale):
     K = kernels.Cosine()(layout([[3 * scale, 4 * scale], [scale, 0], [0, 0]]))
     np.testing.assert_allclose(K, [[1, 0.6, 0], [0.6, 1, 0], [0, 0, 0]], atol=1e-15)
+
+
+@pytest.mark.usefixtures("path")
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_a_copy_far_from_the_origin_is_at_distance_zero(layout, rng):
+    X = rng.normal(size=(40, 10)) + 3e6
+    assert (kernels.Gaussian(50)(layout(X), layout(X.copy())).diagonal() == 1).all()
+
+
+@pytest.mark.usefixtures("path")
+def test_float32_map_coordinates_under_a_narrow_kernel(rng):
+    X = (rng.normal(0, 0.1, (200, 2)) + np.array([37.8, -122.3])).astype(np.float32)
+    assert_meets_contract(*basic_kernels(100)["gaussian"], X)

@@ -111,6 +111,8 @@ def test_rank_one_data(rng, n):
 
 @pytest.mark.parametrize("solver", ["auto", "dense", "arpack", "randomized"])
 def test_signs_are_stable_where_entries_tie(solver):
+    few = KernelPCA(1, kernel="rbf", gamma=0.2, eigen_solver=solver, random_state=len(solver))
+    assert np.sign(few.fit_transform([[-2], [-1], [1], [2]])[:, 0]).tolist() == [1, 1, -1, -1]
     for n, scale in itertools.product([4, 500], [1, 1 + 1e-12, 1 - 1e-12]):
         X = np.linspace(-2, 2 * scale, n)[:, None]
         model = KernelPCA(1, kernel="rbf", gamma=0.2, eigen_solver=solver)

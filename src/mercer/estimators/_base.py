@@ -8,21 +8,16 @@ from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, ClassVar, TypeVar
 
-import narwhals
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, column_or_1d
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mercer import _sweeps
 from mercer._cluster import gathered, placed
 from mercer._matrix import KernelMatrix
-from mercer._rows import as_floats
 from mercer._samples import Samples, result_type
-from mercer._types import Array, Indices
+from mercer._types import Array
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._names import NAMED, as_kernel, median_gamma
@@ -155,7 +150,8 @@ class KernelEstimator(BaseEstimator):
         samples = kernel._samples(gathered(X), "X")
         if not len(samples):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
-        shape, names = getattr(samples.data, "shape", ()), getattr(X, "columns", None)
+        shape: tuple[int, ...] = getattr(samples.data, "shape", ())
+        names = getattr(X, "columns", None)
         if len(shape) == 2 and not self._has_features(shape[1], names):
             named = samples.data if names is None else X
             validate_data(self, named, reset=reset, skip_check_array=True)
@@ -172,81 +168,6 @@ class KernelEstimator(BaseEstimator):
 def as_output(values: Array, matrix: KernelMatrix) -> Array:
     """Results are computed in float64, and are float32 if the samples on the left are."""
     return _sweeps.narrowed(values, result_type(matrix.x))
-
-
-def checked_targets(y: Any, count: int) -> Array:
-    _require_y(y)
-    options = {"accept_sparse": False, "ensure_2d": False, "ensure_all_finite": True}
-    targets: Array = as_floats(gathered(y), "y", **options).astype(float, copy=False)
-    _require_length(targets, count)
-    return targets
-
-
-def checked_labels(y: Any, count: int) -> Array:
-    _require_y(y)
-    labels: Array = gathered(y)
-    if not _are_plain_labels(labels):
-        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(labels := column_or_1d(labels, warn=True))
-    _require_length(labels, count)
-    return labels
-
-
-def _are_plain_labels(y: Any) -> bool:
-    """Whole numbers and text pass scikit-learn's checks, which take longer than a small fit."""
-    if type(y) is not np.ndarray or y.ndim != 1:
-        return False
-    if y.dtype.kind == "f":
-        return bool(np.isfinite(y).all() and (y == y.round()).all())
-    return y.dtype.kind in "biuU"
-
-
-def _require_y(y: Any) -> None:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-
-
-def _require_length(y: Array, count: int) -> None:
-    if len(y) != count:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}.")
-
-
-def one_against_rest(codes: Indices, n_classes: int) -> Array:
-    """Columns of +1 and -1: one for each class, or only for the second of two."""
-    if n_classes < 2:
-        raise ValueError("A classifier needs at least 2 classes, but y has only 1 class.")
-    return np.where(codes[:, None] == np.arange(n_classes == 2, n_classes), 1.0, -1.0)
-
-
-def best_class(scores: Array, classes: Array) -> Array:
-    best: Array = classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
-    return best
-
-
-def joined(first: Any, second: Any) -> Any:
-    """Two collections of samples as one."""
-    if sparse.issparse(first) or sparse.issparse(second):
-        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
-    if hasattr(first, "columns"):
-        frames = [narwhals.from_native(frame) for frame in (first, second)]
-        return narwhals.concat(frames).to_native()
-    if isinstance(first, np.ndarray) and first.ndim == 2:
-        return np.concatenate([first, second])
-    return [*first, *second]
-
-
-def checked_weights(sample_weight: Any, count: int) -> Array:
-    if sample_weight is None:
-        return np.ones(count)
-    weights: Array = _check_sample_weight(
-        gathered(sample_weight), np.empty((count, 0)), dtype=np.float64
-    )
-    if (weights < 0).any():
-        where = int(weights.argmin())
-        raise ValueError(f"sample_weight[{where}] is {weights[where]}, but none may be negative.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero.")
-    return weights.copy()
 
 
 def _check_precomputed(samples: Samples) -> None:

@@ -11,13 +11,8 @@ from sklearn.utils._param_validation import Interval
 
 from mercer._matrix import KernelMatrix
 from mercer._types import Array
-from mercer.estimators._base import (
-    KernelEstimator,
-    as_output,
-    best_class,
-    checked_labels,
-    checked_weights,
-)
+from mercer.estimators._base import KernelEstimator, as_output
+from mercer.estimators._targets import best_class, checked_labels, checked_weights
 from mercer.solvers import ridge
 from mercer.solvers.discriminant import fit_discriminants
 

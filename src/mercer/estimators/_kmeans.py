@@ -15,7 +15,8 @@ from mercer._centering import checked_vector
 from mercer._distances import non_negative, self_similarities
 from mercer._matrix import KernelMatrix
 from mercer._types import Array, Indices
-from mercer.estimators._base import KernelEstimator, as_output, checked_weights
+from mercer.estimators._base import KernelEstimator, as_output
+from mercer.estimators._targets import checked_weights
 from mercer.solvers.kmeans import Clustering, Shares, cluster_sums, fit_kmeans
 
 _FEW_CLUSTERS = 16  # for so few, a dense product is the faster

@@ -3,7 +3,9 @@
 from numbers import Integral, Real
 from typing import Any, Self
 
+import narwhals
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
@@ -12,14 +14,8 @@ from sklearn.utils.metaestimators import available_if
 from mercer._matrix import KernelMatrix
 from mercer._samples import Samples
 from mercer._types import Array, Indices
-from mercer.estimators._base import (
-    KernelEstimator,
-    as_output,
-    best_class,
-    checked_labels,
-    joined,
-    one_against_rest,
-)
+from mercer.estimators._base import KernelEstimator, as_output
+from mercer.estimators._targets import best_class, checked_labels, one_against_rest
 from mercer.solvers.perceptron import State, train
 
 
@@ -124,7 +120,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
             raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_!r}.")
         self._validate_params()
         new = self._checked_samples(self.kernel_, X, reset=False).copy()
-        samples = Samples(joined(self.support_vectors_, new.data), "X")
+        samples = Samples(_joined(self.support_vectors_, new.data), "X")
         self._learn(
             KernelMatrix(self.kernel_, samples, samples), checked_labels(y, len(new)), 1, False
         )
@@ -175,3 +171,15 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
     def predict(self, X: Any) -> Array:
         """Return the class with the greatest f(x)."""
         return best_class(self.decision_function(X), self.classes_)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    """Two collections of samples as one."""
+    if sparse.issparse(first) or sparse.issparse(second):
+        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
+    if hasattr(first, "columns"):
+        frames = [narwhals.from_native(frame) for frame in (first, second)]
+        return narwhals.concat(frames).to_native()
+    if isinstance(first, np.ndarray) and first.ndim == 2:
+        return np.concatenate([first, second])
+    return [*first, *second]

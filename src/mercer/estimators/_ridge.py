@@ -11,9 +11,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from mercer._matrix import KernelMatrix
 from mercer._types import Array, Indices
-from mercer.estimators._base import (
-    KernelEstimator,
-    as_output,
+from mercer.estimators._base import KernelEstimator, as_output
+from mercer.estimators._targets import (
     best_class,
     checked_labels,
     checked_targets,

@@ -11,8 +11,8 @@ from sklearn.utils._param_validation import Interval
 
 from mercer._matrix import KernelMatrix
 from mercer._types import Array
-from mercer.estimators._base import checked_targets, checked_weights
 from mercer.estimators._ridge import RidgeRegressor
+from mercer.estimators._targets import checked_targets, checked_weights
 from mercer.solvers import ridge
 from mercer.solvers.leave_one_out import leave_one_out
 

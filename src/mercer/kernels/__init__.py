@@ -1,15 +1,7 @@
 """Kernel objects, which combine with ``+``, ``*`` and ``**``."""
 
 from mercer.kernels import formulas
-from mercer.kernels._algebra import (
-    Constant,
-    Exp,
-    Exponentiation,
-    Normalized,
-    Product,
-    Sum,
-    Weighted,
-)
+from mercer.kernels._algebra import Constant, Product, Sum
 from mercer.kernels._base import Kernel
 from mercer.kernels._bilinear import Bilinear
 from mercer.kernels._categorical import Bayesian, Overlap
@@ -30,6 +22,7 @@ from mercer.kernels._rational import Cauchy, InverseMultiquadric, RationalQuadra
 from mercer.kernels._strings import AllSubsequences, GapWeighted, Spectrum
 from mercer.kernels._trees import AllSubtrees, CoRootedSubtrees
 from mercer.kernels._weisfeiler_lehman import WeisfeilerLehman
+from mercer.kernels._wrappers import Exp, Exponentiation, Normalized, Weighted
 
 __all__ = [
     "AdditiveChi2",

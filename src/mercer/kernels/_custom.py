@@ -12,11 +12,11 @@ from sklearn.metrics import pairwise_kernels
 from mercer._core.source import Callback, Gathered, Source, Stored
 from mercer._samples import Samples
 from mercer._types import Array, Definiteness
-from mercer.kernels._algebra import function_name
 from mercer.kernels._base import Kernel
 from mercer.kernels._domains import CALLABLE, Domain
 from mercer.kernels._expression import Expression
 from mercer.kernels._pair import Pair
+from mercer.kernels._wrappers import function_name
 
 
 class Custom(Kernel):

@@ -9,12 +9,12 @@ from sklearn.utils import _safe_indexing
 
 from mercer._samples import Identity, Samples
 from mercer._types import Array, Definiteness
-from mercer.kernels._algebra import Wrapper, function_name
-from mercer.kernels._base import Variable
 from mercer.kernels._domains import BOUNDS, CALLABLE, DEFAULT_BOUNDS, LENGTH, Domain, each
 from mercer.kernels._expression import Expression
 from mercer.kernels._pair import Pair
 from mercer.kernels._tables import as_table
+from mercer.kernels._tuning import Variable
+from mercer.kernels._wrappers import Wrapper, function_name
 
 
 class InputMap(Wrapper):

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from mercer._samples import Samples
 from mercer._types import Array, Definiteness
-from mercer.kernels._base import Variable
 from mercer.kernels._domains import BOUNDS, DEFAULT_BOUNDS, LENGTH, number, whole
 from mercer.kernels._expression import Expression, apply, clip, decay, minimum, sinpi
 from mercer.kernels._pair import Coordinate, Pair, map_entries
 from mercer.kernels._radial import Correlation, gaussian_slope, valid_up_to
+from mercer.kernels._tuning import Variable
 
 
 class Periodic(Correlation):

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from mercer._types import Definiteness
-from mercer.kernels._base import Kernel, Variable
+from mercer.kernels._base import Kernel
 from mercer.kernels._domains import (
     BOUNDS,
     DEFAULT_BOUNDS,
@@ -19,6 +19,7 @@ from mercer.kernels._domains import (
 )
 from mercer.kernels._expression import Expression, apply, clip, decay, minimum, polynomial
 from mercer.kernels._pair import Pair
+from mercer.kernels._tuning import Variable
 
 # Beyond this exp(-z) is 0, and a factor that went on growing would overflow.
 _FAR = 800

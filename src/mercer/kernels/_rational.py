@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 from mercer._types import Definiteness
-from mercer.kernels._base import Kernel, Variable
+from mercer.kernels._base import Kernel
 from mercer.kernels._domains import BOUNDS, DEFAULT_BOUNDS, LENGTH, POSITIVE, each, number
 from mercer.kernels._expression import Expression, decay, log1p, minimum, softplus, sqrt
 from mercer.kernels._pair import Pair
 from mercer.kernels._radial import Correlation, Radial
+from mercer.kernels._tuning import Variable
 
 
 class RationalQuadratic(Radial):

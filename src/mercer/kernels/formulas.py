@@ -1,6 +1,5 @@
 """What the author of a kernel needs: the pair's metrics, functions of them, and domains."""
 
-from mercer.kernels._base import Variable
 from mercer.kernels._domains import (
     BOUNDS,
     LENGTH,
@@ -30,6 +29,7 @@ from mercer.kernels._expression import (
     tanh,
 )
 from mercer.kernels._pair import Coordinate, Pair
+from mercer.kernels._tuning import Variable
 
 __all__ = [
     "BOUNDS",

@@ -171,7 +171,7 @@ class _Lloyd:
         start.labels, start.center_norms = nearest.labels, nearest.norms
         start.n_iter += 1
         proposal = self._repaired(start.labels, squares)
-        (moved,) = ((proposal != start.members) & self.counted).nonzero()
+        moved: Indices = ((proposal != start.members) & self.counted).nonzero()[0]
         start.converged = not len(moved)
         if start.converged or start.n_iter >= self.max_iter:
             return moved[:0]

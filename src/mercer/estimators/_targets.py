@@ -1,0 +1,75 @@
+"""Checked targets, labels and sample weights, and the coding of classes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight
+
+from mercer._cluster import gathered
+from mercer._rows import as_floats
+from mercer._types import Array, Indices
+
+
+def checked_targets(y: Any, count: int) -> Array:
+    _require_y(y)
+    options = {"accept_sparse": False, "ensure_2d": False, "ensure_all_finite": True}
+    targets: Array = as_floats(gathered(y), "y", **options).astype(float, copy=False)
+    _require_length(targets, count)
+    return targets
+
+
+def checked_labels(y: Any, count: int) -> Array:
+    _require_y(y)
+    labels: Array = gathered(y)
+    if not _are_plain_labels(labels):
+        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(labels := column_or_1d(labels, warn=True))
+    _require_length(labels, count)
+    return labels
+
+
+def _are_plain_labels(y: Any) -> bool:
+    """Whole numbers and text pass scikit-learn's checks, which take longer than a small fit."""
+    if type(y) is not np.ndarray or y.ndim != 1:
+        return False
+    if y.dtype.kind == "f":
+        return bool(np.isfinite(y).all() and (y == y.round()).all())
+    return y.dtype.kind in "biuU"
+
+
+def _require_y(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def _require_length(y: Array, count: int) -> None:
+    if len(y) != count:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}.")
+
+
+def one_against_rest(codes: Indices, n_classes: int) -> Array:
+    """Columns of +1 and -1: one for each class, or only for the second of two."""
+    if n_classes < 2:
+        raise ValueError("A classifier needs at least 2 classes, but y has only 1 class.")
+    return np.where(codes[:, None] == np.arange(n_classes == 2, n_classes), 1.0, -1.0)
+
+
+def best_class(scores: Array, classes: Array) -> Array:
+    best: Array = classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+    return best
+
+
+def checked_weights(sample_weight: Any, count: int) -> Array:
+    if sample_weight is None:
+        return np.ones(count)
+    weights: Array = _check_sample_weight(
+        gathered(sample_weight), np.empty((count, 0)), dtype=np.float64
+    )
+    if (weights < 0).any():
+        where = int(weights.argmin())
+        raise ValueError(f"sample_weight[{where}] is {weights[where]}, but none may be negative.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero.")
+    return weights.copy()
