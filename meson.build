@@ -3,7 +3,7 @@ project(
   'c',
   'cpp',
   'cython',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.3',
   default_options: ['buildtype=release', 'cpp_std=c++17', 'cython_language=cpp'],
 )

@@ -336,3 +336,25 @@ def test_a_sum_near_the_depth_limit_normalises():
     gammas = np.arange(1, 140)
     kernel = sum(map(k.Gaussian, gammas)).normalized()
     assert_allclose(kernel([[0], [0.1]])[0, 1], np.exp(-0.01 * gammas).mean())
+
+
+def test_a_map_sees_tokens_the_same_way_in_any_batch():
+    kernel = k.Spectrum(2).compose(lambda samples: [tokens + tokens for tokens in samples])
+    assert kernel([[1, 2, 3]])[0, 0] == kernel([[1, 2, 3], [1, 2]])[0, 0] == 9
+    one_hot = k.Linear().compose(lambda X: np.eye(3)[X[:, 0]])
+    assert one_hot([[0], [2]]).tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("kernel", [k.Linear(-100) ** 2, k.Linear(-100) * k.Linear(-100)])
+def test_a_positive_diagonal_normalises_though_its_factors_are_negative(kernel, rng):
+    X = rng.normal(size=(5, 2))
+    K = (X @ X.T - 100) ** 2
+    expected = K / np.sqrt(np.outer(K.diagonal(), K.diagonal()))
+    np.testing.assert_allclose(kernel.normalized()(X), expected)
+
+
+def test_a_slice_of_names_under_length_scales(rng):
+    X = rng.normal(size=(5, 3))
+    kernel = k.Linear().on(slice("a", "b")).scaled([1, 2, 3])
+    Z = X[:, :2] / [1, 2]
+    np.testing.assert_allclose(kernel(pd.DataFrame(X, columns=list("abc"))), Z @ Z.T)

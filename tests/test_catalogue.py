@@ -262,3 +262,25 @@ def test_wavelet_on_enough_pairs_to_expand_its_cosines(features, offset, dtype, 
     lengths = rng.uniform(1, 2, features)
     oracle = catalogue.multiplied(lambda x, y: catalogue.mother((x - y) / lengths / 0.7))
     assert_meets_contract(k.Wavelet(0.7).scaled(lengths), oracle, X)
+
+
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, pl.DataFrame, lambda d: [*map(list, zip(*d.values(), strict=True))]]
+)
+def test_identifiers_beside_floats_stay_apart(form):
+    table = form({"id": [2**60, 2**60 + 1], "weight": [1.5, 1.5]})
+    assert k.Overlap()(table)[0, 1] == k.Overlap().on([0, 1])(table)[0, 1] == 0.5
+
+
+def test_masked_categories_are_refused():
+    with pytest.raises(ValueError, match="masked"):
+        k.Overlap()(np.ma.masked_equal([["a"], ["b"]], "b"))
+
+
+def test_dates_are_categories_in_any_unit():
+    days = np.array([["2020-01-01"], ["2020-01-02"]], "M8[D]")
+    assert k.Overlap()(days, days.astype("M8[ns]")).tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_gradient_that_turns_quickly_passes_the_check(rng):
+    check_kernel(k.Periodic(), 1e3 * rng.normal(size=(30, 3)))

@@ -9,12 +9,15 @@ import dask
 import dask.array as da
 import distributed
 import numpy as np
+import oracles
+import pandas as pd
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import mercer
 from mercer import kernels
@@ -300,3 +303,25 @@ def test_losing_a_worker_in_mid_solve_changes_no_bit(client, graphs, X, tmp_path
     assert len(before - set(client.nthreads())) == 1
     assert_array_equal(model.dual_coef_, undisturbed)
     assert_allclose(undisturbed, np.linalg.solve(gaussian(X, X) + 0.1 * np.eye(600), y), 0, 1e-5)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.ndarray.tolist])
+def test_a_local_table_beside_a_dask_array(rng, form):
+    X, kernel = rng.normal(size=(20, 2)), kernels.Linear().on(0)
+    K = mercer.gram(da.from_array(X, 7), form(X), kernel).compute(scheduler="sync")
+    np.testing.assert_allclose(K, np.outer(X[:, 0], X[:, 0]))
+
+
+def test_strings_in_a_dask_array_and_a_series():
+    words = ["abab", "bab", "c"]
+    lazy, kernel = da.from_array(np.array(words), 2), kernels.Spectrum(2)
+    expected = [[5, 3, 0], [3, 2, 0], [0, 0, 0]]
+    with dask.config.set(scheduler="sync"):
+        assert mercer.gram(lazy, pd.Series(words), kernel).compute().tolist() == expected
+        assert kernel(lazy).tolist() == expected
+
+
+def test_centering_counts_white_noise(rng):
+    X, kernel = rng.normal(size=(20, 2)), RBF() + WhiteKernel(0.5)
+    K = mercer.gram(da.from_array(X, 7), kernel=kernel, center=True).compute(scheduler="sync")
+    np.testing.assert_allclose(K, oracles.centered(kernel(X), kernel(X)), atol=1e-14)

@@ -120,3 +120,20 @@ def test_the_classifier_finds_the_same_optimum(wave):
 def test_no_optimizer_leaves_the_kernel_as_it_is(kernel, wave):
     fit = GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None).fit(*wave)
     assert_allclose(fit.kernel_(wave[0]), kernel(wave[0]))
+
+
+@pytest.mark.parametrize("source", ["blas", "sparse", "strings", "callback", "tall"])
+def test_gradients_over_tiles_of_every_size(rng, source):
+    X, Y, kernel = rng.normal(size=(1200, 128)), None, k.Gaussian(1 / 128)
+    if source == "sparse":
+        X = sparse.csr_array(X * (X > 1.5))
+    elif source == "strings":
+        X, kernel = ["".join(row) for row in rng.choice(list("abc"), (1200, 9))], k.GapWeighted(2)
+    elif source == "callback":
+        kernel = k.Custom(lambda A, B: A @ B.T)
+    elif source == "tall":
+        X, Y = rng.normal(size=(33_000, 2)), rng.normal(size=(100, 2))
+    value, gradient = (2 * kernel)(X, Y, eval_gradient=True)
+    expected = 2 * kernel(X, Y)
+    assert abs(value - expected).max() <= 1e-13 * expected.max()
+    assert abs(gradient[..., 0] - expected).max() <= 1e-13 * expected.max()

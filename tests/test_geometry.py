@@ -266,3 +266,10 @@ def test_string_kernel_that_multiplies_without_its_entries(rng):
     assert_close(geometry.mmd_test(*halves, kernel=kernel).statistic, contrast @ K @ contrast)
     expected = (center(K[:60, :60]) * K[60:, 60:]).mean()
     assert_close(geometry.hsic_test(*halves, kernel=kernel).statistic, expected)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_alignment_does_not_depend_on_scale(rng, scale):
+    x, y = rng.normal(size=(2, 50, 1))
+    expected = np.corrcoef(x.T, (x + y).T)[0, 1] ** 2
+    assert geometry.alignment(scale * x, x + y, kernel="linear") == pytest.approx(expected)

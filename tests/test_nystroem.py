@@ -3,6 +3,7 @@ import pytest
 from sklearn import kernel_approximation
 from sklearn.metrics.pairwise import rbf_kernel
 
+import mercer
 from mercer import Nystroem
 
 
@@ -50,3 +51,14 @@ def test_precomputed(rng):
     model = Nystroem("precomputed", n_components=9, random_state=0).fit(rbf_kernel(X))
     expected = Nystroem(n_components=9, random_state=0).fit(X).transform(-X)
     np.testing.assert_allclose(model.transform(rbf_kernel(-X, X)), expected, atol=1e-10)
+
+
+def test_a_kernel_of_tiny_values(rng):
+    X = 1e-8 * rng.normal(size=(50, 3))
+    features = mercer.Nystroem("linear", n_components=10, random_state=0).fit_transform(X)
+    np.testing.assert_allclose(features @ features.T, X @ X.T, atol=1e-22)
+
+
+def test_parameters_of_other_kernels_are_ignored_as_in_scikit_learn():
+    model = mercer.Nystroem(kernel_params={"sigma": 2, "gamma": 3}, n_components=2).fit(np.eye(2))
+    assert model.kernel_ == mercer.kernels.Gaussian(3)

@@ -5,6 +5,7 @@ import oracles
 import pytest
 from scipy import sparse
 from scipy.sparse import linalg
+from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import mercer
 from mercer import GramOperator, kernels
@@ -107,3 +108,8 @@ def test_few_rows_and_few_columns(rng, dtype, rows, width):
             V = rng.random((matrix.shape[1], width)).astype(dtype)
             bound = 30 * np.finfo(dtype).eps * (abs(matrix) @ V).max()
             assert abs(operator @ V - matrix @ V).max() <= bound
+
+
+def test_white_noise_is_in_every_block_that_crosses_the_diagonal(rng):
+    X, kernel = rng.normal(size=(9, 2)), RBF() + WhiteKernel(0.5)
+    np.testing.assert_allclose(GramOperator(X, kernel=kernel)[1:3, :4], kernel(X)[1:3, :4])

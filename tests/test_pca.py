@@ -149,3 +149,16 @@ def test_half_the_squared_distance_gives_classical_scaling(rng, n):
     Z = KernelPCA(3, kernel=0.5 * kernels.Power(degree=2)).fit_transform(X)
     np.testing.assert_allclose(abs(Z), abs(vectors * np.sqrt(values))[:, ::-1], atol=1e-9)
     np.testing.assert_allclose(distance.pdist(Z), distance.pdist(X))
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+@pytest.mark.parametrize("count", [2, None])
+def test_extreme_scales(rng, scale, count):
+    X = rng.normal(size=(400, 5))
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:count] ** 2
+    np.testing.assert_allclose(KernelPCA(count).fit(X * scale).eigenvalues_ / scale**2, expected)
+
+
+def test_the_rounding_of_a_float32_matrix_makes_no_components(rng):
+    X = rng.normal(size=(200, 3)) + 10
+    assert len(KernelPCA(kernel="precomputed").fit((X @ X.T).astype("f4")).eigenvalues_) == 3

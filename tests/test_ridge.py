@@ -2,6 +2,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist, pdist
@@ -283,3 +284,75 @@ def test_a_kernel_whose_products_are_cheaper_than_its_entries(rng, intercept):
     spectrum = np.exp(-0.5 * (2 - 2 * np.cos(2 * np.pi * np.arange(n) / n)))
     exact = np.fft.ifft(np.fft.fft(y - intercept * y.mean()) / (spectrum + 0.1)).real
     np.testing.assert_allclose(model.fit(np.arange(n), y).dual_coef_, exact, atol=1e-5)
+
+
+@pytest.mark.parametrize("offset", [1e2, 1e4, 1.7e9])
+def test_nystroem_with_an_intercept_far_from_the_origin(rng, offset):
+    X = rng.normal(size=(600, 3)) + offset
+    y = np.sin(X[:, 0] - offset)
+    model = KernelRidge(solver="nystroem", n_components=50, fit_intercept=True, random_state=0)
+    linear = linear_model.Ridge().fit(X - offset, y)
+    np.testing.assert_allclose(model.fit(X, y).predict(X), linear.predict(X - offset), atol=1e-3)
+    if offset < 1e3:
+        plain = X @ model.X_fit_.T @ model.dual_coef_ + model.intercept_
+        np.testing.assert_allclose(plain, model.predict(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "outlier", "stretch", "scale"),
+    [("poly", 200, 1, 1), ("linear", 0, 1e5, 1), ("linear", 0, 1, 1e-170), ("linear", 0, 1, 1e170)],
+)
+def test_nystroem_keeps_its_centres_at_uneven_scales(rng, kernel, outlier, stretch, scale):
+    X = rng.normal(size=(300, 3))
+    y = X @ [1, 2, 3]
+    X[0], y[0] = outlier, 6 * outlier
+    X[:, 0] *= stretch
+    model = KernelRidge(kernel=kernel, solver="nystroem", random_state=0).fit(X, scale * y)
+    assert np.std(model.predict(X[1:]) / scale - y[1:]) < 0.05
+
+
+def test_nystroem_refuses_an_indefinite_kernel_but_not_a_rounded_one(rng):
+    X = rng.normal(size=(300, 3))
+    with pytest.raises(ValueError, match="positive semidefinite"):
+        KernelRidge(kernel="sigmoid", solver="nystroem", random_state=0).fit(X, X[:, 0])
+    K = mercer.gram(X, kernel="rbf", gamma=0.05).astype(np.float32)
+    model = KernelRidge(0.01, kernel="precomputed", solver="nystroem", random_state=0)
+    assert model.fit(K, X[:, 0]).score(K, X[:, 0]) > 0.999
+
+
+def test_a_feature_of_far_larger_scale_is_solved_or_refused(rng):
+    X = rng.normal(size=(300, 3))
+    y = X @ [1, 2, 3]
+    assert KernelRidge().fit(X * [1e6, 1, 1], y).score(X * [1e6, 1, 1], y) > 0.9999
+    for stretch in 1e7, 1e10:
+        with pytest.raises(ValueError, match="alpha=1 is lost in the rounding"):
+            KernelRidge().fit(X * [stretch, 1, 1], y)
+
+
+def test_a_negative_variance_is_an_error():
+    model = KernelRidge(kernel="sigmoid", coef0=-1).fit([[1], [2], [4]], [1, 2, 3])
+    with pytest.raises(ValueError, match="not positive semidefinite"):
+        model.predict([[0]], return_std=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"X": np.array([["2020"], ["NaT"], ["2021"]], "M8[D]")}, "X holds dates"),
+        ({"X": pd.DataFrame({"t": pd.to_datetime(["2020", None, "2021"])})}, "X holds dates"),
+        ({"y": np.ma.masked_equal([0, 1, -9], -9)}, "y has masked"),
+        ({"y": 3.0}, "a value for each|at least 1 dimension|1d array"),
+        ({"sample_weight": np.ma.masked_equal([1, 1, 9], 9)}, "sample_weight has masked"),
+        ({"sample_weight": np.nan}, "sample_weight contains NaN"),
+    ],
+)
+@pytest.mark.parametrize("kind", [KernelRidge, mercer.KernelRidgeClassifier])
+def test_missing_values_are_named(kind, changes, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        kind().fit(**{"X": np.eye(3), "y": [0, 1, 1]} | changes)
+
+
+def test_a_refit_forgets_the_old_fit():
+    model = KernelRidge().fit(pd.DataFrame({"a": [1, 2]}), [1, 2])
+    model.set_params(kernel=mercer.kernels.Spectrum(1)).fit(["a", "ab"], [1, 2])
+    assert not {"n_features_in_", "feature_names_in_"} & vars(model).keys()

@@ -81,3 +81,33 @@ def test_a_decomposition_that_cannot_fit_names_the_way_out(rng):
         with pytest.raises(MemoryError, match="cv=5"):
             KernelRidgeCV(kernel="rbf").fit(X, Y)
         assert KernelRidgeCV([1, 10], kernel="rbf", cv=2).fit(X, Y).solver_ == "cg"
+
+
+@pytest.mark.parametrize("n", [100, 300])
+def test_an_alpha_that_rounding_swallows_is_never_chosen(rng, n):
+    X, y = rng.normal(size=(n, 3)), rng.normal(size=n)
+    model = KernelRidgeCV([1e-14, 1e-3]).fit(X, y)
+    assert (model.alpha_, model.mse_path_[0, 0, 0]) == (1e-3, np.inf)
+    with pytest.raises(ValueError, match="lost in the rounding"):
+        KernelRidgeCV(kernel="poly").fit(1e4 * X, y)
+
+
+def test_a_singular_candidate_is_never_chosen():
+    assert KernelRidgeCV(kernel="precomputed").fit(np.diag([-1.0, 1, 2]), [1, 2, 3]).alpha_ != 1
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
+def test_the_choice_does_not_depend_on_the_targets_scale(rng, scale):
+    X, y = rng.normal(size=(40, 9)), rng.normal(size=40)
+    assert KernelRidgeCV().fit(X, scale * y).alpha_ == KernelRidgeCV().fit(X, y).alpha_ == 10
+
+
+def test_gammas_replace_a_sigma(rng):
+    X = rng.normal(size=(40, 2))
+    model = KernelRidgeCV(kernel=mercer.kernels.Gaussian(sigma=1), gammas=[0.1, 100])
+    assert model.fit(X, X[:, 0]).gamma_ == 0.1
+
+
+def test_a_fold_without_weight_is_named(rng):
+    with pytest.raises(ValueError, match="fold of cv"):
+        KernelRidgeCV(cv=2).fit(rng.random((40, 2)), np.ones(40), np.arange(40) < 20)

@@ -381,3 +381,8 @@ def test_a_normalised_sum_survives_a_term_that_overflows():
     huge = AllSubsequences()
     total = (huge + Spectrum(1)).normalized()
     np.testing.assert_allclose(total(strings)[:2], huge.normalized()(strings)[:2], atol=1e-12)
+
+
+def test_token_arrays_may_differ_in_length_between_fit_and_predict():
+    model = mercer.KernelRidge(kernel=Spectrum(2)).fit(np.array([[1, 2, 3], [2, 3, 4]]), [1, 2])
+    assert model.predict(np.array([[1, 2]])) == model.predict([[1, 2]]) != 0

@@ -61,18 +61,18 @@ def normalize(K: Any, out: Array | None = None, *, diagonals: Any = None) -> Arr
     """
     matrix = _checked_matrix(K, None if diagonals is not None else "diagonals")
     if out is not None:
-        _means(matrix)  # so that bad input is refused before anything is overwritten
+        _require_finite(matrix)  # so that bad input is refused before anything is overwritten
     if diagonals is not None and len(diagonals) != 2:
         raise ValueError("diagonals must be a pair: one for the rows and one for the columns.")
     if diagonals is None:
-        left = right = _inverse_norms(matrix.diagonal(), "The diagonal of K", len(matrix))
+        left = right = _inverse_norms(matrix.diagonal(), "K's diagonal", len(matrix))
     else:
         left, right = map(_inverse_norms, diagonals, ["diagonals"] * 2, matrix.shape)
     try:
         result = _adjust(matrix, out, left, right, scale=True)
     except ValueError:
         if out is None:
-            _means(matrix)  # it names the cause, if that is in the input
+            _require_finite(matrix)  # it names the cause, if that is in the input
         raise
     if diagonals is None:
         np.fill_diagonal(result, left > 0)
@@ -103,7 +103,9 @@ def _checked_matrix(K: Any, remedy: str | None) -> Array:
 
 
 def checked_vector(values: Any, name: str, size: int) -> Array:
-    vector: Array = as_floats(values, name, ensure_2d=False, ensure_all_finite=True)
+    vector: Array = as_floats(
+        values, name, accept_sparse=False, ensure_2d=False, ensure_all_finite=True
+    )
     if vector.shape != (size,):
         raise ValueError(f"{name} must have shape ({size},) to match K, not {vector.shape}.")
     return vector.astype(float)
@@ -117,6 +119,13 @@ def _means(matrix: Array) -> tuple[Array, Array]:
         raise ValueError("Input K contains NaN or infinity, or its sums overflow.")
     rows, cols = matrix.shape
     return margins.row_sums / max(cols, 1), margins.column_sums / max(rows, 1)
+
+
+def _require_finite(matrix: Array) -> None:
+    rows = matrix if simd.has_plain_rows(matrix) else matrix.T
+    sums = run(Margins(rows), "Checking").row_sums
+    if not all(np.isfinite(rows[i]).all() for i in np.flatnonzero(~np.isfinite(sums))):
+        raise ValueError("Input K contains NaN or infinity.")
 
 
 def _differ_by_rounding(row_means: Array, column_means: Array, matrix: Array) -> bool:

@@ -35,7 +35,13 @@ class _SerialBlas:
 
     @functools.cached_property
     def libraries(self) -> Any:
-        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+        """Those with a pool of their own. A limit on the others would bind only this thread."""
+        found = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+        return [
+            library
+            for library in found
+            if library.internal_api != "mkl" and getattr(library, "threading_layer", "") != "openmp"
+        ]
 
     def __enter__(self) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ from mercer._core import simd
 from mercer._core.store import Store
 from mercer._execution import run
 from mercer._matrix import KernelMatrix
+from mercer._samples import result_type
 from mercer._types import Array
 from mercer.kernels._names import as_kernel
 
@@ -64,8 +65,8 @@ def gram(
         return matrix
 
     pair = kernel._pair(X, Y)
-    single = pair.x.is_single and pair.y.is_single
-    dtype = np.float32 if single else np.float64
+    dtype = result_type(pair.x, pair.y)
+    single = dtype is np.float32
     if out is None:
         out = _sweeps.allocate(pair.shape, dtype)
     _centering.check_out(out, pair.shape, dtype)

@@ -18,6 +18,9 @@ from mercer.kernels._expression import Expression
 from mercer.kernels._pair import Pair
 from mercer.kernels._products import OwnProduct, offset_term, split_own_products
 
+# An entry that costs less than this is computed again faster than it is read from memory.
+WORTH_STORING_SECONDS = 6e-9
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class KernelMatrix:

@@ -66,12 +66,18 @@ def as_floats(data: Any, name: str, **options: Any) -> Any:
     if is_clean and data.size and not options:
         return data
     options = _LENIENT | options
-    dtype = float_type(data)
+    dtypes = _dtypes(data)
+    dtype = _precision(dtypes)
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(dtype), np.nan)
     elif isinstance(data, np.matrix):
         data = np.asarray(data)
-    plain = data.to_numpy() if hasattr(data, "iloc") and _is_numeric(_dtypes(data)) else data
+    if any(map(_is_time, dtypes)):
+        raise ValueError(
+            f"Input {name} holds dates or durations, whose unit is ambiguous. Turn them into "
+            'numbers, as with (t - t0) / np.timedelta64(1, "s").'
+        )
+    plain = data.to_numpy() if hasattr(data, "iloc") and _is_numeric(dtypes) else data
     is_array = type(plain) is np.ndarray or (sparse.issparse(plain) and options["accept_sparse"])
     dimensions = (2,) if options.get("ensure_2d", True) else (1, 2)
     if is_array and plain.ndim in dimensions and plain.size and _is_numeric([plain.dtype]):
@@ -83,7 +89,11 @@ def as_floats(data: Any, name: str, **options: Any) -> Any:
 
 def float_type(data: Any) -> type[np.floating[Any]]:
     """The precision of results on this array or frame."""
-    return np.float32 if all(map(_is_single, _dtypes(data))) else np.float64
+    return _precision(_dtypes(data))
+
+
+def _precision(dtypes: set[Any]) -> type[np.floating[Any]]:
+    return np.float32 if all(map(_is_single, dtypes)) else np.float64
 
 
 def _dtypes(data: Any) -> set[Any]:
@@ -95,6 +105,11 @@ def _dtypes(data: Any) -> set[Any]:
 
 def _is_numeric(dtypes: Iterable[Any]) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+
+
+def _is_time(dtype: Any) -> bool:
+    is_polars_time = hasattr(dtype, "is_temporal") and dtype.is_temporal()
+    return is_polars_time or getattr(dtype, "kind", "") in ("m", "M")
 
 
 def _is_single(dtype: Any) -> bool:

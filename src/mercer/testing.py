@@ -123,12 +123,15 @@ class _Check:
     def gradient(self) -> None:
         if self.is_single or not self.kernel.n_dims:
             return
-        theta, step = self.kernel.theta, 1e-6
+        theta = self.kernel.theta
         _, gradient = self.kernel(self.data, eval_gradient=True)
-        for k, move in enumerate(step * np.eye(len(theta))):
-            above, below = (self.kernel.clone_with_theta(theta + s * move) for s in (1, -1))
-            expected = (above(self.data) - below(self.data)) / (2 * step)
-            size = 10 * max(self.size, abs(expected).max()) / step
+        for k, direction in enumerate(np.eye(len(theta))):
+            # A kernel that turns quickly needs the shorter step, whose rounding is the greater.
+            step = 1e-6 / max(1, abs(gradient[:, :, k]).max() / (self.size or 1))
+            moved = (theta + sign * step * direction for sign in (1, -1))
+            above, below = (self.kernel.clone_with_theta(each)(self.data) for each in moved)
+            expected = (above - below) / (2 * step)
+            size = 1e7 * max(self.size, abs(expected).max())
             self.compare(gradient[:, :, k], expected, f"the gradient by theta[{k}]", size)
 
     def copies(self) -> None:

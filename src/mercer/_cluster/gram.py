@@ -21,13 +21,15 @@ from mercer._matrix import KernelMatrix
 from mercer._rows import float_type
 from mercer._types import Array
 from mercer.kernels._base import Kernel
+from mercer.kernels._tables import as_table
 
 
 def lazy_gram(kernel: Kernel, X: Any, Y: Any, center: bool, normalize: bool) -> Any:
     """`normalize` applies to the centred kernel."""
     kernel, symmetric = copy.deepcopy(kernel), Y is None or Y is X
-    x = _in_bands(kernel, X, "X")
-    y = x if symmetric else _in_bands(kernel, Y, "Y")
+    is_table = (X if is_dask(X) else Y).ndim == 2
+    x = _in_bands(kernel, X, "X", is_table)
+    y = x if symmetric else _in_bands(kernel, Y, "Y", is_table)
     if kernel.requires_vector_input and x.shape[1] != y.shape[1]:
         raise ValueError(f"X has {x.shape[1]} features, but Y has {y.shape[1]}.")
     dtype = np.result_type(float_type(x), float_type(y))
@@ -41,7 +43,9 @@ def lazy_gram(kernel: Kernel, X: Any, Y: Any, center: bool, normalize: bool) -> 
     edges = np.cumsum((0, *y.chunks[0])).tolist()
     if center:
         means = {band: (f"gram-band-means-{token}", i) for i, band in enumerate(rows + cols)}
-        tasks |= {key: (_means, whole, band) for band, key in means.items()}
+        tasks |= {means[band]: (_means, whole, band) for band in rows}
+        for j, band in enumerate(cols):
+            tasks[means[band]] = partial(_own_means, slice(*edges[j : j + 2])), whole
         tasks[whole] = partial(_whole, kernel), cols
         tasks[y_means] = np.concatenate, [means[band] for band in cols]
     for i, j in np.ndindex(len(rows), len(cols)):
@@ -59,13 +63,17 @@ def lazy_gram(kernel: Kernel, X: Any, Y: Any, center: bool, normalize: bool) -> 
     return da.Array(graph, name, (x.chunks[0], y.chunks[0]), meta=np.empty((0, 0), dtype))
 
 
-def _in_bands(kernel: Kernel, data: Any, name: str) -> Any:
+def _in_bands(kernel: Kernel, data: Any, name: str, is_table: bool) -> Any:
     """Chunks of whole samples: all of one length, as Zarr needs, and short enough for a block."""
     if not is_dask(data):
         data = kernel._samples(data, name).copy().data
-        if isinstance(data, list):
+        if isinstance(data, list) and is_table and not kernel._reads_objects:
+            data = as_table(data, object)
+        elif isinstance(data, list):
             data = np.fromiter(data, object, len(data))
-        data = da.from_array(data, chunks=-1, asarray=hasattr(data, "columns"), name=False)
+        elif not sparse.issparse(data):
+            data = np.asarray(data)
+        data = da.from_array(data, chunks=-1, asarray=False, name=False)
     if data.ndim != 2 and (kernel.requires_vector_input or not data.ndim):
         raise ValueError(f"{name} must be a 2D array of rows, but its shape is {data.shape}.")
     if math.isnan(data.size):
@@ -94,8 +102,16 @@ def _against(whole: KernelMatrix, band: Any) -> KernelMatrix:
 
 
 def _means(whole: KernelMatrix, band: Any) -> Array:
-    with in_task(matrix := _against(whole, band)):
-        return matrix @ np.full(len(whole.y), 1 / len(whole.y))
+    return _row_means(_against(whole, band))
+
+
+def _own_means(rows: slice, whole: KernelMatrix) -> Array:
+    return _row_means(whole.block(np.arange(rows.start, rows.stop), None))
+
+
+def _row_means(matrix: KernelMatrix) -> Array:
+    with in_task(matrix):
+        return matrix @ np.full(len(matrix.y), 1 / len(matrix.y))
 
 
 def _centered_block(

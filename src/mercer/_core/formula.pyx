@@ -5,12 +5,11 @@ from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.string cimport memcpy
 
-from mercer._core.driver cimport BY_ROUNDS, Job, Tile, Worker, fail, scratch
+from mercer._core.driver cimport BY_ROUNDS, Tile, Worker, fail, scratch
 from mercer._core.program cimport STRIP_BYTES, Program
 from mercer._core.simd cimport Matrix
 from mercer._core.source cimport Source, Sweep
-
-from mercer._core.store import Store
+from mercer._core.store cimport Store
 
 
 cdef class Formula(Source):
@@ -133,6 +132,6 @@ cdef class StoreResults(Sweep):
             return True
         for k in range(self.count):
             worker.depth = 1
-            if (<Job>self.jobs[k]).visit(tile, worker):
+            if (<Store>self.jobs[k]).store(tile, worker):
                 return True
         return False

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from mercer._core.driver cimport (
     BY_ROUNDS, BY_ROWS, DIAGONAL, Tile, Worker, cancelled, overflowed, scratch,
 )
-from mercer._core.simd cimport Loops, Matrix, as_matrix, entry, loops_for, part
+from mercer._core.simd cimport Matrix, as_matrix, entry, loops_for, part
 from mercer._core.source cimport Source, Sweep, copy_block
 
 cnp.import_array()
@@ -21,12 +21,6 @@ cdef class Store(Sweep):
     `top_down` finishes each band of rows before the next, as a file larger than memory needs. It
     computes each tile of a symmetric source once for each of its two places.
     """
-
-    cdef cnp.ndarray array
-    cdef Matrix out
-    cdef Loops* loops
-    cdef bint streams
-    cdef Py_ssize_t step  # the rows of one tile, where a task is several
 
     def __init__(self, Source source, cnp.ndarray out, bint top_down=False):
         self.array, self.out = out, as_matrix(out)

@@ -88,6 +88,8 @@ class KernelEstimator(BaseEstimator):
         """Check the parameters and X, set `kernel_`, and return k(X, X) on a copy of X."""
         self._validate_params()
         _prepared.pop(self, None)
+        for fitted in [name for name in vars(self) if name[-1] == "_" != name[0]]:
+            delattr(self, fitted)
         is_median = isinstance(self.gamma, str)
         kernel = self._make_kernel(None if is_median else self.gamma)
         samples = self._checked_samples(kernel, X, reset=True)
@@ -152,7 +154,11 @@ class KernelEstimator(BaseEstimator):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
         shape: tuple[int, ...] = getattr(samples.data, "shape", ())
         names = getattr(X, "columns", None)
-        if len(shape) == 2 and not self._has_features(shape[1], names):
+        if len(shape) != 2 or (names is None and kernel._reads_objects):
+            return samples
+        if reset and names is None:
+            self.n_features_in_ = shape[1]
+        if not self._has_features(shape[1], names):
             named = samples.data if names is None else X
             validate_data(self, named, reset=reset, skip_check_array=True)
         return samples

@@ -93,8 +93,11 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
                 "Lower n_components.",
             )
             values, vectors = eigenpairs(KernelMatrix(self.kernel_, landmarks, landmarks).toarray())
-            signs = np.where(values < -_LEAST_EIGENVALUE * max(values[0], 1), -1, 1)
-            scales = signs / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))
+            largest = max(np.abs(values).max() or 1, 1e-290)
+            signs = np.where(values < -_LEAST_EIGENVALUE * largest, -1, 1)
+            scales = signs / np.sqrt(
+                np.maximum(np.abs(values), _LEAST_EIGENVALUE * min(largest, 1))
+            )
             self.normalization_ = matmul(vectors * scales, vectors.T)
             self._keep("components_", landmarks.copy())
         return self
@@ -139,7 +142,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
                 **{
                     k: v
                     for k, v in self.kernel_params.items()
-                    if k in known and explicit[k] is None
+                    if k in known and k in explicit and explicit[k] is None
                 }
             )
         return kernel

@@ -133,7 +133,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             )
             values, vectors = spectrum.values, spectrum.vectors
             if self._is_precomputed and matrix.x.is_single:
-                values[values < _SINGLE_ROUNDING * values[0]] = 0
+                noise = 2 * matrix.x.rows.magnitude * len(vectors) ** 0.5
+                values[values < _SINGLE_ROUNDING * max(values[0], noise)] = 0
             if self.remove_zero_eig or self.n_components is None:
                 values, vectors = values[values > 0], vectors[:, values > 0]
             self.eigenvalues_, self.eigenvectors_, self._means = values, vectors, spectrum.means
@@ -165,6 +166,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             raise NotImplementedError("fit_inverse_transform needs dense X.")
 
     def _fit_inverse(self, projections: Array, X: Array) -> None:
+        if not projections.size:
+            raise ValueError("fit_inverse_transform needs a component, but X has no variance.")
         samples = Samples.check(projections.copy(), "the projections", as_vectors=True)
         matrix = KernelMatrix(self.kernel_, samples, samples)
         fit = ridge.fit_ridge(matrix, X, self.alpha, intercept=True)

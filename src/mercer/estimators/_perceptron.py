@@ -113,7 +113,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             with self._fitting(X) as matrix:
-                self._start(np.unique(classes))
+                self._start(np.unique(checked_labels(classes, len(classes))))
                 self._learn(matrix, checked_labels(y, matrix.shape[0]), 1, False)
             return self
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):

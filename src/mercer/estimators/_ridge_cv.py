@@ -14,6 +14,7 @@ from mercer._types import Array
 from mercer.estimators._ridge import RidgeRegressor
 from mercer.estimators._targets import checked_targets, checked_weights
 from mercer.solvers import ridge
+from mercer.solvers.direct import lost_in_rounding
 from mercer.solvers.leave_one_out import leave_one_out
 
 
@@ -42,7 +43,8 @@ class KernelRidgeCV(RidgeRegressor):
     best_score_ : float
         Minus the least mean squared error.
     mse_path_ : ndarray of shape (n_gammas, n_alphas, n_targets)
-        The weighted mean squared error of every candidate.
+        The weighted mean squared error of every candidate. Under leave-one-out it is infinite
+        where alpha is lost in the rounding of K.
     dual_coef_, intercept_, X_fit_, kernel_, solver_, n_iter_, residual_
         As for `KernelRidge`, from the fit on all samples.
     """
@@ -97,17 +99,21 @@ class KernelRidgeCV(RidgeRegressor):
                 raise ValueError(f"alphas must all be > 0, not {self.alphas!r}.")
             folds = None if self.cv is None else list(check_cv(self.cv).split(targets, y, groups))
             candidates = [dataclasses.replace(matrix, kernel=k) for k in self._candidate_kernels()]
-            self.mse_path_ = np.array(
-                [self._errors(option, targets, alphas, weights, folds) for option in candidates]
+            unit = 2.0 ** (np.frexp(np.abs(targets).max())[1] - 1)  # keeps the squares in range
+            errors = np.array(
+                [self._errors(each, targets / unit, alphas, weights, folds) for each in candidates]
             )
-            errors = (
-                self.mse_path_ if self.alpha_per_target else self.mse_path_.mean(2, keepdims=True)
-            )
+            with np.errstate(over="ignore"):
+                self.mse_path_ = errors * unit * unit
+            errors = errors if self.alpha_per_target else errors.mean(axis=2, keepdims=True)
             least = errors.min(axis=1).mean(axis=1)
             best = int(least.argmin())
+            if least[best] == np.inf:
+                raise lost_in_rounding(alphas.max())
             chosen = alphas[errors[best].argmin(axis=0)]
             self.alpha_ = chosen if self.alpha_per_target and y.ndim == 2 else float(chosen[0])
-            self.kernel_, self.best_score_ = candidates[best].kernel, -float(least[best])
+            self.kernel_ = candidates[best].kernel
+            self.best_score_ = -float(least[best]) * float(unit) * float(unit)
             self.gamma_ = getattr(self.kernel_, "gamma", None)
             alpha_of_each = np.resize(chosen, targets.shape[1])
             self._fit_exactly(candidates[best], y, alpha_of_each, weights, "auto")
@@ -121,7 +127,8 @@ class KernelRidgeCV(RidgeRegressor):
         gammas = check_array(
             np.ravel(self.gammas), ensure_2d=False, dtype=float, input_name="gammas"
         )
-        return [dataclasses.replace(self.kernel_, gamma=gamma) for gamma in gammas]
+        cleared = {"sigma": None} if "sigma" in self.kernel_.get_params() else {}
+        return [dataclasses.replace(self.kernel_, gamma=gamma, **cleared) for gamma in gammas]
 
     def _errors(
         self, matrix: KernelMatrix, targets: Array, alphas: Array, weights: Array, folds: Any
@@ -145,6 +152,8 @@ class KernelRidgeCV(RidgeRegressor):
         self, matrix: KernelMatrix, targets: Array, alphas: Array, weights: Array, fold: Any
     ) -> Array:
         train, test = (np.arange(len(weights))[part] for part in fold)
+        if not weights[train].any():
+            raise ValueError("A fold of cv has no training sample whose sample_weight is above 0.")
         fit = ridge.fit_ridge(
             matrix.block(train, train),
             np.tile(targets[train], len(alphas)),

@@ -42,9 +42,17 @@ def _are_plain_labels(y: Any) -> bool:
 def _require_y(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    _require_unmasked(y, "y")
+
+
+def _require_unmasked(values: Any, name: str) -> None:
+    if np.ma.is_masked(values):
+        raise ValueError(f"Input {name} has masked values, which count as NaN.")
 
 
 def _require_length(y: Array, count: int) -> None:
+    if not y.ndim:
+        raise ValueError(f"y must have a value for each of the {count} samples, not be one number.")
     if len(y) != count:
         raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}.")
 
@@ -64,9 +72,12 @@ def best_class(scores: Array, classes: Array) -> Array:
 def checked_weights(sample_weight: Any, count: int) -> Array:
     if sample_weight is None:
         return np.ones(count)
+    _require_unmasked(sample_weight, "sample_weight")
     weights: Array = _check_sample_weight(
         gathered(sample_weight), np.empty((count, 0)), dtype=np.float64
     )
+    if not np.isfinite(weights).all():
+        raise ValueError("Input sample_weight contains NaN or infinity.")
     if (weights < 0).any():
         where = int(weights.argmin())
         raise ValueError(f"sample_weight[{where}] is {weights[where]}, but none may be negative.")

@@ -1,5 +1,6 @@
 """Dependence between paired samples: HSIC and centred alignment."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -10,7 +11,7 @@ from mercer._core.source import Gathered, Source
 from mercer._core.tally import Overlaps
 from mercer._distances import ROUNDING
 from mercer._execution import run
-from mercer._matrix import KernelMatrix
+from mercer._matrix import WORTH_STORING_SECONDS, KernelMatrix
 from mercer._memory import memory_budget
 from mercer._types import Array, Indices
 from mercer.geometry._common import checked_samples
@@ -18,7 +19,6 @@ from mercer.geometry._permutations import PermutationTest, permutation_test
 from mercer.kernels._names import as_kernel
 
 # Reading a stored matrix in a permuted order beats computing it, if it is dear or stays in cache.
-_WORTH_STORING_SECONDS = 6e-9
 _CACHE_BYTES = 16e6
 
 
@@ -69,7 +69,7 @@ def alignment(X: Any, Y: Any, *, kernel: Any, kernel_y: Any = None, **params: An
     -------
     float
     """
-    K, L = _centered(X, Y, kernel, kernel_y, params)
+    K, L = map(_of_unit_size, _centered(X, Y, kernel, kernel_y, params))
     shared, square = _overlaps(K.source, L.source, K.source)
     value = shared * _inverse_norm(K, square) * _inverse_norm(L, _overlaps(L.source, L.source)[0])
     return float(np.clip(value, -1, 1))
@@ -126,7 +126,7 @@ def alignment_test(
     -------
     PermutationTest
     """
-    K, L = _centered(X, Y, kernel, kernel_y, params)
+    K, L = map(_of_unit_size, _centered(X, Y, kernel, kernel_y, params))
     factor = math.prod(_inverse_norm(M, _overlaps(M.source, M.source)[0]) for M in (K, L))
     return _test(K, L, factor, n_permutations, random_state)
 
@@ -140,6 +140,16 @@ def _centered(
     if len(x) != len(y):
         raise ValueError(f"The samples must be paired, but X has {len(x)} and Y has {len(y)}.")
     return KernelMatrix(kernel, x, x).centered(), KernelMatrix(kernel_y, y, y).centered()
+
+
+def _of_unit_size(matrix: KernelMatrix) -> KernelMatrix:
+    """A multiple whose squares stay inside float64."""
+    assert matrix.offsets is not None
+    size = _removed(matrix) + float(np.abs(matrix.diagonal()).max())
+    if 1e-100 < size < 1e100 or size < 1e-300:
+        return matrix
+    offsets = matrix.offsets[0] / size, matrix.offsets[1] / size
+    return dataclasses.replace(matrix, kernel=1 / size * matrix.kernel, offsets=offsets)
 
 
 def _overlaps(source: Source, *others: Source) -> Array:
@@ -165,7 +175,7 @@ def _test(
     swapped = costs[0] < costs[1]
     fixed, moving = (L, K) if swapped else (K, L)
     size = 8 * n * n
-    worth_storing = size <= _CACHE_BYTES or min(costs) > _WORTH_STORING_SECONDS
+    worth_storing = size <= _CACHE_BYTES or min(costs) > WORTH_STORING_SECONDS
     stored = moving.toarray() if worth_storing and memory_budget(2 * size) == 2 * size else None
 
     def statistics(orders: list[Indices]) -> Array:

@@ -11,7 +11,12 @@ from sklearn.utils import check_scalar
 from mercer._memory import require_memory
 from mercer._rows import as_floats
 from mercer._types import Array
-from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs, least_eigenvalue
+from mercer.solvers.symmetric import (
+    BYTES_PER_ENTRY,
+    eigenpairs,
+    least_eigenvalue,
+    with_stable_signs,
+)
 
 # Kernel values computed elsewhere are seldom right to the last digit.
 _ENTRY_ROUNDINGS = 16
@@ -83,9 +88,8 @@ def explicit_features(K: Any, *, tolerance: float | None = None) -> Array:
         raise ValueError(f"K has the eigenvalue {values[-1]:.3g}, so no features give it.")
     # Rounding spreads the zero eigenvalues to both sides, so the negative ones measure it.
     noise = max(-4 * values[-1], _ENTRY_ROUNDINGS * np.finfo(float).eps * values[0])
-    vectors = vectors[:, : np.count_nonzero(values > noise)]
-    signs = np.where(vectors.max(axis=0) >= -vectors.min(axis=0), 1, -1)
-    features: Array = vectors * (signs * np.sqrt(values[: len(signs)]))
+    real = slice(np.count_nonzero(values > noise))
+    features: Array = with_stable_signs(vectors[:, real]) * np.sqrt(values[real])
     return features.astype(given.dtype, copy=False)
 
 
@@ -113,5 +117,6 @@ def _symmetrized(matrix: Array, tolerance: float | None) -> tuple[Array, bool, f
         rounding = _ENTRY_ROUNDINGS * float(np.finfo(matrix.dtype).eps)
         rounding += len(matrix) * float(np.finfo(float).eps)
         tolerance = rounding * float(linalg.norm(mean.ravel()))
-    check_scalar(tolerance, "tolerance", Real, min_val=0)
+    if not check_scalar(tolerance, "tolerance", Real) >= 0:
+        raise ValueError(f"tolerance must be a number >= 0, not {tolerance}.")
     return mean, bool(asymmetry <= tolerance), float(tolerance)

@@ -1,5 +1,6 @@
 """Constants, and the sums and products of two kernels."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -164,7 +165,9 @@ class Product(Binary):
         return self.formula(pair)
 
     def normalized_formula(self, pair: Pair) -> Expression:
-        return self.k1.normalized_formula(pair) * self.k2.normalized_formula(pair)
+        with contextlib.suppress(ValueError):  # the diagonal may be positive only in the product
+            return self.k1.normalized_formula(pair) * self.k2.normalized_formula(pair)
+        return super().normalized_formula(pair)
 
     def log_diagonal(self, own: Pair) -> Array:
         return self.k1.log_diagonal(own) + self.k2.log_diagonal(own)

@@ -86,11 +86,10 @@ class Kernel(Tunable):
             Only with `eval_gradient`.
         """
         pair = self._pair(X, Y)
-        single = pair.x.is_single and pair.y.is_single
-        dtype = np.float32 if single else np.float64
+        dtype = result_type(pair.x, pair.y)
         if eval_gradient:
             return self._with_gradient(pair, np.dtype(dtype))
-        return _sweeps.entries(pair.compile(self.formula(pair), self, single), dtype)
+        return _sweeps.entries(pair.compile(self.formula(pair), self, dtype is np.float32), dtype)
 
     def diag(self, X: Any) -> Array:
         """Compute k(x, x) for each x in `X`, in linear time."""
@@ -204,6 +203,11 @@ class Kernel(Tunable):
             (Identity(self), "inverse norms"),
             lambda own: _sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
         )
+
+    @property
+    def _reads_objects(self) -> bool:
+        """Whether a sample is a whole object, so that a list of tokens is no row of features."""
+        return any(isinstance(k, Kernel) and k._reads_objects for k in vars(self).values())
 
     def _samples(self, data: Any, name: str) -> Samples:
         return Samples.check(data, name, self.requires_vector_input)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
@@ -24,6 +25,13 @@ Column = tuple[Indices, list[Hashable]]
 
 def _columns(samples: Samples) -> list[Column]:
     def factorize(root: Samples) -> list[Column]:
+        if np.ma.is_masked(root.data):
+            raise ValueError(f"Input {root.name} has masked values. Give them a category.")
+        if hasattr(root.data, "columns"):  # one type for all its columns could merge values
+            frame = root.data
+            parts = (_safe_indexing(frame, k, axis=1) for k in range(frame.shape[1]))
+            if columns := [_factorized(np.asarray(part), root.name) for part in parts]:
+                return columns
         table = root.data.toarray() if sparse.issparse(root.data) else root.data
         table = np.asarray(table, dtype=None if isinstance(table, np.ndarray) else object)
         if table.ndim != 2 or not table.shape[1]:
@@ -37,7 +45,7 @@ def _columns(samples: Samples) -> list[Column]:
 
 
 def _factorized(column: Array, name: str) -> Column:
-    if column.dtype == object:
+    if column.dtype == object or column.dtype.kind in "mM":  # these compare across units
         seen: dict[Hashable, int] = {}
         codes = np.array([seen.setdefault(value, len(seen)) for value in column], np.intp)
         categories = list(seen)

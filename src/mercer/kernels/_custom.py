@@ -11,7 +11,7 @@ from sklearn.metrics import pairwise_kernels
 
 from mercer._core.source import Callback, Gathered, Source, Stored
 from mercer._samples import Samples
-from mercer._types import Array, Definiteness
+from mercer._types import Array, Definiteness, Indices
 from mercer.kernels._base import Kernel
 from mercer.kernels._domains import CALLABLE, Domain
 from mercer.kernels._expression import Expression
@@ -53,6 +53,7 @@ class Custom(Kernel):
 
     def formula(self, pair: Pair) -> Expression:
         pair = pair.with_scales_applied()
+        down, across = _positions(pair.x), _positions(pair.y)
 
         def block(rows: slice, cols: slice) -> Array:
             left = self._block(pair.x, rows)
@@ -66,6 +67,10 @@ class Custom(Kernel):
                 )
             if values.dtype.kind == "c" or not np.isfinite(values := values.astype(float)).all():
                 raise ValueError(f"{self!r} gave NaN, infinity or a complex number.")
+            if isinstance(self.f, Foreign) and pair.x.root is pair.y.root:
+                # Its WhiteKernel must reach each sample's pair with itself, in any block.
+                same = np.nonzero(down[rows, None] == across[cols])
+                values[same] = self.f.kernel.diag(left)[same[0]]
             return values
 
         side = 1 if isinstance(self.f, PerPair) else 64
@@ -112,10 +117,7 @@ class Precomputed(Kernel):
 
     def formula(self, pair: Pair) -> Expression:
         matrix = pair.x.root.rows.values
-        rows, cols = (
-            np.arange(len(side)) if side.index is None else side.index.astype(np.intp)
-            for side in (pair.x, pair.y)
-        )
+        rows, cols = _positions(pair.x), _positions(pair.y)
         if len(pair.y.root) != matrix.shape[1]:
             raise ValueError(f"A precomputed kernel needs {len(pair.y.root)} columns.")
 
@@ -134,3 +136,8 @@ class Precomputed(Kernel):
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "indefinite"
+
+
+def _positions(samples: Samples) -> Indices:
+    index = samples.index
+    return np.arange(len(samples)) if index is None else index.astype(np.intp, copy=False)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from mercer import _sweeps
 from mercer._core.heat import Flow, Heat, HeatProduct
 from mercer._core.source import Source
 from mercer._core.sparse import Csr
@@ -113,10 +112,7 @@ class Diffusion(StructuredKernel):
         return Expression(self._term(pair))
 
     def normalized_formula(self, pair: Pair) -> Expression:
-        scales = pair.per_sample(
-            (Identity(self), "inverse norms"),
-            lambda own: _sweeps.inverse_roots(self._diagonal(own), "The diagonal"),
-        )
+        scales = self._normalizers(pair)
         term = self._term(pair)
         entries = Expression(Input(term.make, True)) * pair.outer_product(*scales)
 

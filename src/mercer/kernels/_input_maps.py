@@ -76,8 +76,9 @@ class Composed(InputMap):
     ----------
     kernel : Kernel
     phi : callable
-        Takes all the samples as they were given, and returns as many new ones. Each new sample
-        must depend on its own old one alone.
+        Takes all the samples, and returns as many new ones. Each new sample must depend on its own
+        old one alone. They come as they were given, but equally long lists of numbers come as an
+        array unless `kernel` is on strings, trees or graphs.
     """
 
     phi: Callable[[Any], Any]
@@ -87,7 +88,7 @@ class Composed(InputMap):
     requires_vector_input = False
 
     def _map(self, pair: Pair) -> Pair:
-        return pair.mapped(Identity(self.phi), lambda samples: self.phi(as_table(samples.data)))
+        return pair.mapped(Identity(self.phi), lambda samples: self.phi(self._argument(samples)))
 
     def is_stationary(self) -> bool:
         return False
@@ -124,7 +125,7 @@ class OnColumns(InputMap):
     domains = Wrapper.domains | {
         "columns": Domain("positions, names, a mask or a slice", _is_selection)
     }
-    _stretches = False
+    _stretches = _reads_objects = False
     requires_vector_input = False
 
     def _map(self, pair: Pair) -> Pair:
@@ -146,12 +147,18 @@ class OnColumns(InputMap):
     def _places(self, samples: Samples) -> Any:
         """The selection, with positions for names."""
         columns = self._selection()
-        if isinstance(columns, slice) or not isinstance(columns[0], str):
+        is_slice = isinstance(columns, slice)
+        wanted = [columns.start, columns.stop] if is_slice else columns
+        if not any(isinstance(name, str) for name in wanted):
             return columns
         names = list(getattr(samples.data, "columns", ()))
-        if missing := [name for name in columns if name not in names]:
-            raise ValueError(f"{samples.name} lacks the columns {missing}.")
-        return [names.index(name) for name in columns]
+        if missing := [name for name in wanted if name not in [*names, None]]:
+            hint = "" if names else " It has no column names here, so use positions."
+            raise ValueError(f"{samples.name} lacks the columns {missing}.{hint}")
+        places = [None if name is None else names.index(name) for name in wanted]
+        if is_slice:  # as in pandas, a slice of names includes its end
+            return slice(places[0], None if places[1] is None else places[1] + 1, columns.step)
+        return places
 
     def _selection(self) -> Any:
         if isinstance(self.columns, slice):

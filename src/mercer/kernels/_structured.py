@@ -19,6 +19,8 @@ Encoded = TypeVar("Encoded")
 class StructuredKernel(Kernel):
     """A kernel whose samples are objects, not rows of numbers."""
 
+    _reads_objects = True
+
     @property
     def requires_vector_input(self) -> bool:
         return False

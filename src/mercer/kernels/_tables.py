@@ -12,6 +12,6 @@ def as_table(data: Any, other_type: type | None = None) -> Any:
     if all(isinstance(row, list | np.ndarray) for row in data) and len(set(map(len, data))) == 1:
         cells = np.array(data, dtype=object)
         if all(isinstance(cell, int | float | np.number) for cell in cells.flat):
-            floats = cells.astype(float)
-            return floats if (floats == cells).all() else np.array(data)  # identifiers stay whole
+            numbers = np.array(data)
+            return numbers if (numbers == cells).all() else cells  # identifiers stay whole
     return data if other_type is None else np.array(data, dtype=other_type)

@@ -1,5 +1,6 @@
 """Kernels made from the values of one other kernel."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from mercer import _sweeps
 from mercer._rows import as_floats
-from mercer._samples import Identity
+from mercer._samples import Identity, Samples
 from mercer._types import Array, Definiteness
 from mercer.kernels._algebra import KERNEL, Binary
 from mercer.kernels._base import Kernel, logarithm
@@ -40,6 +41,10 @@ class Wrapper(Kernel):
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "positive" if self.kernel.definiteness(n_features) == "positive" else "indefinite"
 
+    def _argument(self, samples: Samples) -> Any:
+        """The samples as the caller's function gets them."""
+        return samples.data if self._reads_objects else as_table(samples.data)
+
     def _written(self, suffix: str) -> str:
         bracketed = isinstance(self.kernel, Binary | Exponentiation)
         return f"({self.kernel!r}){suffix}" if bracketed else f"{self.kernel!r}{suffix}"
@@ -62,7 +67,9 @@ class Exponentiation(Wrapper):
         return self.kernel.formula(pair).in_double() ** self.exponent
 
     def normalized_formula(self, pair: Pair) -> Expression:
-        return self.kernel.normalized_formula(pair).in_double() ** self.exponent
+        with contextlib.suppress(ValueError):  # the diagonal may be positive only in the power
+            return self.kernel.normalized_formula(pair).in_double() ** self.exponent
+        return super().normalized_formula(pair)
 
     def log_diagonal(self, own: Pair) -> Array:
         return (
@@ -138,7 +145,8 @@ class Weighted(Wrapper):
     ----------
     kernel : Kernel
     f : callable
-        Takes all the samples, and returns a number for each.
+        Takes all the samples, and returns a number for each. With a kernel on vectors they are an
+        array, and else as for `Composed`.
     """
 
     f: Callable[[Any], Any]
@@ -161,7 +169,7 @@ class Weighted(Wrapper):
 
     def _weights(self, pair: Pair) -> tuple[Array, Array]:
         def weigh(own: Pair) -> Array:
-            values = self.f(as_table(own.with_scales_applied().x.data))
+            values = self.f(self._argument(own.with_scales_applied().x))
             weights: Array = as_floats(values, "f(X)", ensure_2d=False, ensure_all_finite=True)
             if weights.shape not in [(len(own.x),), (len(own.x), 1)]:
                 raise ValueError(f"f must give {len(own.x)} weights, not shape {weights.shape}.")

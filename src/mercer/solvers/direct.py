@@ -12,6 +12,7 @@ from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 
 _PANEL = 128
 _PROBES = 4
+_JITTER = 1e-8  # an alpha this small is meant as 0, so least squares is what was asked for
 
 
 def solve_any(matrix: KernelMatrix, shift: Array, weights: Array, targets: Array) -> Array:
@@ -37,10 +38,23 @@ def solve_any(matrix: KernelMatrix, shift: Array, weights: Array, targets: Array
         return np.asarray(roots * solution[:, _PROBES:])
     del array
     values, vectors = eigenpairs(system())
-    nonzero = np.abs(values) > rounding * np.abs(values).max()
-    inverses = np.divide(1, values, out=np.zeros(size), where=nonzero)
-    return np.asarray(
-        roots * matmul(vectors, inverses[:, None] * matmul(vectors.T, roots * targets))
+    largest = np.abs(values).max()
+    # Rounding spreads the zero eigenvalues to both sides, so the negative ones measure it.
+    spread = -values[np.abs(values) <= rounding * largest].min(initial=0)
+    noise = max(4 * spread, min(size, 16) * np.finfo(float).eps * largest)
+    resolved, projections = np.abs(values) > noise, matmul(vectors.T, roots * targets)
+    lost = np.abs(projections[~resolved]).max(axis=0, initial=0)
+    alpha = (shift * weights).min()
+    if _JITTER < alpha < 1000 * noise and (lost > 1e-3 * np.abs(projections).max(axis=0)).any():
+        raise lost_in_rounding(f"{alpha:.3g}")
+    inverses = np.divide(1, values, out=np.zeros(size), where=resolved)
+    return np.asarray(roots * matmul(vectors, inverses[:, None] * projections))
+
+
+def lost_in_rounding(alpha: object) -> ValueError:
+    return ValueError(
+        f"alpha={alpha} is lost in the rounding of the kernel's values. "
+        "Raise it, or standardise the features."
     )
 
 

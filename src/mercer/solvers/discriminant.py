@@ -14,6 +14,7 @@ from scipy import linalg
 from mercer._matrix import KernelMatrix
 from mercer._types import Array, Indices
 from mercer.solvers import ridge
+from mercer.solvers.direct import lost_in_rounding
 
 # Bounds on what counts as no difference between the class means, beside the largest difference.
 _NEGLIGIBLE = 1e-12, 1e-6
@@ -44,7 +45,7 @@ def fit_discriminants(
     fit = ridge.fit_ridge(matrix, targets, alpha, weights, intercept=True)
     assert fit.offset is not None
     if fit.residual > _WORST_RESIDUAL:
-        raise ValueError(f"alpha={alpha} is lost in the rounding of the kernel's values. Raise it.")
+        raise lost_in_rounding(alpha)
     class_sums = np.zeros(contrasts.shape)
     np.add.at(class_sums, codes, weights[:, None] * ridge.predict(matrix, fit.coef, fit.offset))
     # Either part may be tiny, so neither is taken as I less the other.

@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import numpy as np
+from scipy import linalg
 
 from mercer._execution import progress, serial_blas
 from mercer._matrix import KernelMatrix
@@ -13,7 +14,7 @@ from mercer.solvers.cholesky import Factor
 from mercer.solvers.dense import READ_SECONDS, gramian, matmul
 from mercer.solvers.krylov import basis_size, block_lanczos
 from mercer.solvers.low_rank import PivotedCholesky
-from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
+from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs, with_stable_signs
 
 _FIRST_GUESS = 16  # components, when a share of the variance is wanted
 _NEGLIGIBLE_SHARE = 1e-12  # of the greatest eigenvalue
@@ -29,7 +30,6 @@ class Spectrum:
     vectors: Array
     means: Array
     trace: float
-    solver: str
 
 
 def principal_components(
@@ -49,10 +49,12 @@ def principal_components(
         means = plain @ np.full(size, 1 / size)
         trace = float((diagonal - means).sum())
         rounding = size * np.finfo(float).eps * np.abs(means).max()
+        # The iteration squares its vectors, which must stay inside float64.
+        unit = float(np.abs(diagonal).max() + np.abs(means).max()) or 1
 
         def multiply(block: Array) -> Array:
             image = plain @ (block - block.mean(axis=0))
-            return np.asarray(image - image.mean(axis=0))
+            return np.asarray(image - image.mean(axis=0)) / unit
 
         while True:
             if dense := dense or _is_mostly_wanted(count, size):
@@ -66,8 +68,9 @@ def principal_components(
                     16.0 * size * basis_size(count), f"Finding {count} components", "Ask for fewer."
                 )
                 values, vectors = block_lanczos(
-                    multiply, size, count, tolerance, rounding, max_steps, report
+                    multiply, size, count, tolerance, rounding / unit, max_steps, report
                 )
+                values = values * unit
             reached = np.cumsum(values) >= (share or 0) * trace - rounding
             if share is None or dense or reached.any() or values[-1] <= rounding:
                 break
@@ -77,9 +80,7 @@ def principal_components(
     if share is not None and reached.any():
         values, vectors = values[: reached.argmax() + 1], vectors[:, : reached.argmax() + 1].copy()
     values = np.where(values > max(16 * rounding, _NEGLIGIBLE_SHARE * values[0]), values, 0)
-    return Spectrum(
-        values, _with_stable_signs(vectors), means, trace, "dense" if dense else "krylov"
-    )
+    return Spectrum(values, with_stable_signs(vectors), means, trace)
 
 
 def _is_mostly_wanted(count: int, size: int) -> bool:
@@ -107,7 +108,7 @@ def _of_low_rank(centered: KernelMatrix, negligible: float) -> tuple[Array, Arra
     # An indefinite matrix can have a remainder whose diagonal is 0. Random vectors measure it.
     probes = random.standard_normal((size, 4))
     missed = centered @ probes - matmul(factor, matmul(factor.T, probes))
-    if np.linalg.norm(missed) > negligible or values[0] <= negligible:
+    if linalg.norm(missed.ravel()) > negligible or values[0] <= negligible:
         return None
     real = values > negligible
     vectors = matmul(factor, mixing[:, real] / np.sqrt(values[real]))
@@ -123,11 +124,3 @@ def _dense(centered: KernelMatrix, count: int) -> tuple[Array, Array]:
         "A small n_components needs far less.",
     )
     return eigenpairs(centered.toarray(), count)
-
-
-def _with_stable_signs(vectors: Array) -> Array:
-    """Each vector's largest entry is positive. Of entries that tie but for rounding, the first."""
-    sizes = np.abs(vectors)
-    leading = (sizes >= (1 - 1e-6) * sizes.max(axis=0)).argmax(axis=0)
-    vectors *= np.sign(vectors[leading, np.arange(vectors.shape[1])])
-    return vectors

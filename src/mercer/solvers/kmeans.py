@@ -15,12 +15,10 @@ from scipy import sparse
 from mercer._core.clusters import Nearest, SparseProduct
 from mercer._distances import squared_distances
 from mercer._execution import Report, part_of, progress, run
-from mercer._matrix import KernelMatrix
+from mercer._matrix import WORTH_STORING_SECONDS, KernelMatrix
 from mercer._memory import memory_budget, require_memory
 from mercer._types import Array, Indices
 
-# An entry that costs less than this is computed again faster than it is read from memory.
-_WORTH_STORING_SECONDS = 6e-9
 _STORED_ENTRY_SECONDS = 1e-9
 # Objectives this close are a tie, which goes to the first, so that rounding decides nothing.
 _TIE = 1e-11
@@ -130,7 +128,7 @@ class _Lloyd:
         self.whole, self.whole_seconds = matrix, _sweep_seconds(matrix)
         if matrix.product_seconds < self.whole_seconds:
             self.whole_seconds = min(self.whole_seconds, n_clusters * matrix.product_seconds)
-        elif self.row_seconds > n * _WORTH_STORING_SECONDS:
+        elif self.row_seconds > n * WORTH_STORING_SECONDS:
             triangle = 4.0 * n * (n + 1024)
             room = max(memory_budget(triangle + reserved) - reserved, 0)
             self.whole = matrix.stored(room)

@@ -5,11 +5,10 @@ Q T Q' with T block tridiagonal. Unlike an eigendecomposition, that is all matri
 each alpha then needs only a banded Cholesky factor of T + alpha I.
 """
 
-import contextlib
-
 import numpy as np
 from scipy.linalg import lapack
 
+from mercer._core import simd
 from mercer._execution import Report, for_each, part_of, progress, serial_blas
 from mercer._matrix import KernelMatrix
 from mercer._memory import require_memory
@@ -19,13 +18,18 @@ from mercer.solvers.reductions import BAND, rotated, to_band
 from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 
 _EIGENPAIR_ROWS = 250  # up to here, one LAPACK call beats the many small ones
+_WORST_ROUNDING = 0.05  # on a bound, which the error stays far below
 _WAY_OUT = "k-fold cross-validation, as with cv=5, needs far less."
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def leave_one_out(
     matrix: KernelMatrix, targets: Array, alphas: Array, weights: Array, intercept: bool
 ) -> Array:
-    """Residuals of shape (alphas, rows, targets). The weights are positive."""
+    """Residuals of shape (alphas, rows, targets), for positive weights.
+
+    They are infinite for an alpha that is lost in the rounding of K.
+    """
     size = len(weights)
     require_memory(
         16.0 * size * size,
@@ -38,20 +42,28 @@ def leave_one_out(
         targets = targets - np.average(targets, axis=0, weights=weights)
     right = np.hstack([roots, roots * targets])
 
+    array = matrix.weighted_array(weights)
+    removed = 0 if matrix.offsets is None else np.abs(matrix.offsets[0] * weights).max()
+    rounding = size * np.finfo(float).eps * (np.abs(simd.extent(array)).max() + removed)
     with serial_blas, progress("Leave-one-out", 2 * size**3 * MULTIPLY_SECONDS) as report:
         solved = None
         if size > _EIGENPAIR_ROWS:
-            with contextlib.suppress(np.linalg.LinAlgError):
-                solved = _by_bands(matrix.weighted_array(weights), right, alphas, report)
-        solved = solved or _by_eigenpairs(matrix.weighted_array(weights), right, alphas)
-    solutions, diagonals = solved
+            try:
+                solved = _by_bands(array, right, alphas, report)
+            except np.linalg.LinAlgError:
+                array = matrix.weighted_array(weights)
+        solutions, diagonals = solved or _by_eigenpairs(array, right, alphas)
+    # The inverse's size says how much of that rounding reaches the result.
+    is_lost = ~(rounding * np.abs(diagonals).max(axis=(1, 2)) < _WORST_ROUNDING)
     ones, solutions = solutions[..., :1], solutions[..., 1:]
     if intercept:
         # The inverse of A bordered by the intercept's row and column.
         total = roots.T @ ones
         solutions = solutions - ones * (roots.T @ solutions) / total
         diagonals = diagonals - ones**2 / total
-    return np.asarray(solutions / diagonals / roots)
+    residuals: Array = solutions / diagonals / roots
+    residuals[is_lost[:, None, None] | np.isnan(residuals)] = np.inf
+    return residuals
 
 
 def _by_bands(array: Array, right: Array, alphas: Array, report: Report) -> tuple[Array, Array]:

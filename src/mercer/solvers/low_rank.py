@@ -26,7 +26,7 @@ class PivotedCholesky:
         random: Any,
         importance: Array | float = 1.0,
         dtype: Any = np.float64,
-        floor: float = 0,
+        floor: Array | float = 0,
     ) -> None:
         self._matrix, self._random = matrix, random
         size = matrix.shape[0]

@@ -3,7 +3,11 @@
 The preconditioner is the normal matrix of an importance sample of a few rows for each centre.
 """
 
+import contextlib
+import dataclasses
+
 import numpy as np
+from scipy import linalg
 
 from mercer._execution import progress, serial_blas
 from mercer._matrix import KernelMatrix
@@ -13,13 +17,16 @@ from mercer.solvers.cg import ConjugateGradients, NotConvergedError
 from mercer.solvers.cholesky import Factor
 from mercer.solvers.dense import gramian
 from mercer.solvers.low_rank import PivotedCholesky
-from mercer.solvers.ridge import RidgeFit
+from mercer.solvers.ridge import RidgeFit, plain_intercept
 
 # The fitted values' root mean square distance from the optimum's, over the targets' spread.
 TOLERANCE = 1e-3
 _SUBSAMPLE = 6  # rows for each centre
 _PROBE_RANK = 48
 _MAX_STEPS = 1000
+_DIVERGED = 1e12
+# A centre adds nothing if the others leave less than this share of its own kernel value.
+_DEPENDENCE_LEVELS = 1e-13, 1e-11, 1e-8, 1e-5
 
 
 def fit_nystroem(
@@ -31,22 +38,59 @@ def fit_nystroem(
     intercept: bool,
 ) -> tuple[Indices, RidgeFit]:
     """The centres are the candidates, less those that add nothing to the span."""
+    if intercept and (origin := _new_origin(matrix, candidates)) is not None:
+        return _fit_about(origin, matrix, candidates, targets, alphas, weights)
+    return _fit(matrix, candidates, targets, alphas, weights, intercept)
+
+
+def _new_origin(matrix: KernelMatrix, candidates: Indices) -> Indices | None:
+    """A central candidate, if the kernel's own origin is so far away that its values cancel."""
+    few = candidates[:256]
+    block = matrix.block(few, few)
+    squares = block.centered().diagonal()
+    is_far = 0 < np.median(squares) < 1e-4 * np.median(block.diagonal())
+    return few[[squares.argmin()]] if is_far or matrix.definiteness == "conditional" else None
+
+
+def _fit_about(
+    origin: Indices,
+    matrix: KernelMatrix,
+    candidates: Indices,
+    targets: Array,
+    alphas: Array,
+    weights: Array,
+) -> tuple[Indices, RidgeFit]:
+    """In the span of the centres' differences from `origin`, so the coefficients sum to 0."""
+    plain = matrix.uncentered()
+    column = plain.block(None, origin).toarray()[:, 0]
+    moved = dataclasses.replace(plain, offsets=(column - column[origin] / 2,) * 2)
+    centres, fit = _fit(moved, candidates, targets, alphas, weights, intercept=True)
+    fit.offset = fit.intercept - (column[centres] - column[origin]) @ fit.coef
+    centres, fit.coef = np.append(centres, origin), np.vstack([fit.coef, -fit.coef.sum(axis=0)])
+    fit.intercept = plain_intercept(matrix.block(None, centres), fit.coef, fit.offset)
+    return centres, fit
+
+
+def _fit(
+    matrix: KernelMatrix,
+    candidates: Indices,
+    targets: Array,
+    alphas: Array,
+    weights: Array,
+    intercept: bool,
+) -> tuple[Indices, RidgeFit]:
     n_centres = len(candidates)
     require_memory(
         48.0 * n_centres**2, f"Nystroem ridge with {n_centres} centres", "Lower n_components."
     )
-    with (
-        serial_blas,
-        progress(
-            "Nystroem ridge", 10 * matrix.source.entry_seconds * len(weights) * n_centres
-        ) as report,
-    ):
-        centres = _independent(matrix, candidates)
+    seconds = 10 * matrix.source.entry_seconds * len(weights) * n_centres
+    with serial_blas, progress("Nystroem ridge", seconds) as report:
+        centres, whitener = _independent(matrix, candidates)
         cross = matrix.block(None, centres)
-        whitener = Factor(matrix.block(centres, centres).source, 0.0)
         total = weights.sum()
         means = intercept * (weights @ targets) / total
-        spread = np.sqrt(weights @ (targets - means) ** 2 / total)
+        deviations = np.sqrt(weights / total)[:, None] * (targets - means)
+        spread = np.array([linalg.norm(column) for column in deviations.T])  # it cannot underflow
         spread[spread == 0] = 1
         columns = np.column_stack([weights / total, weights[:, None] * (targets - means) / spread])
         sums = whitener.forward(cross.transposed_product(columns))
@@ -70,10 +114,11 @@ def fit_nystroem(
             cg = ConjugateGradients(
                 multiply, Factor(sketch, alpha + jitter).solve, right[:, chosen], 512
             )
-            while (error := cg.energies.max() / np.sqrt(total)) > TOLERANCE:
-                if cg.n_steps == _MAX_STEPS:
+            while not (error := cg.energies.max() / np.sqrt(total)) <= TOLERANCE:
+                if cg.n_steps == _MAX_STEPS or not error < _DIVERGED:
                     raise NotConvergedError(
-                        f"Nystroem ridge is still off by {error:.1e}. Raise alpha."
+                        f"Nystroem ridge is off by {error:.1e} after {cg.n_steps} steps. "
+                        "Raise alpha, or standardise the features."
                     )
                 report(np.log(error) / np.log(TOLERANCE))
                 cg.step()
@@ -83,13 +128,25 @@ def fit_nystroem(
         return centres, RidgeFit(whitener.backward(coef), None, offset, "nystroem", steps, residual)
 
 
-def _independent(matrix: KernelMatrix, candidates: Indices) -> Indices:
+def _independent(matrix: KernelMatrix, candidates: Indices) -> tuple[Indices, Factor]:
+    """The centres and the factor of their matrix, at the finest level that rounding allows."""
     block = matrix.block(candidates, candidates)
-    least = 1e-11 * block.diagonal().max()
-    if not least > 0:
-        raise ValueError('solver="nystroem" needs a positive definite kernel that is not zero.')
-    low_rank = PivotedCholesky(block, len(candidates), np.random.default_rng(0), floor=least)
-    return np.asarray(candidates[low_rank.complete().pivots])
+    diagonal = block.diagonal()
+    sizes = np.abs(diagonal) + (0 if block.offsets is None else 2 * np.abs(block.offsets[0]))
+    importance = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-300)
+    for level in _DEPENDENCE_LEVELS:
+        random, floor = np.random.default_rng(0), level * sizes
+        low_rank = PivotedCholesky(block, len(sizes), random, importance, floor=floor).complete()
+        remainders = diagonal - np.einsum("ij,ij->i", low_rank.factor, low_rank.factor)
+        if low_rank.rank and (remainders >= -100 * floor).all():
+            centres = candidates[low_rank.pivots]
+            del low_rank
+            with contextlib.suppress(np.linalg.LinAlgError):
+                return centres, Factor(matrix.block(centres, centres).source, 0.0)
+    raise ValueError(
+        'solver="nystroem" needs a kernel that is positive semidefinite and not zero, '
+        f"which {matrix.kernel!r} is not on these samples."
+    )
 
 
 def _chances(matrix: KernelMatrix, weights: Array, count: int) -> Array:

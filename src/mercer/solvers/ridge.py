@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from mercer._distances import non_negative
 from mercer._matrix import KernelMatrix
 from mercer._memory import memory_budget
 from mercer._types import Array
@@ -107,7 +108,8 @@ class Posterior:
             cross = dataclasses.replace(cross.uncentered(), offsets=(left, right))
             own = dataclasses.replace(own.uncentered(), offsets=(left, left))
         explained = self._system.quadratic(cross.transposed().toarray())
-        return np.asarray(np.maximum(own.diagonal() - explained + self._intercept_variance, 0))
+        prior = own.diagonal() + self._intercept_variance
+        return non_negative(prior - explained, own, np.abs(prior).max())
 
 
 def _counted(matrix: KernelMatrix, weights: Array | None) -> tuple[Array, KernelMatrix, Array]:

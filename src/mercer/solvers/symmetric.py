@@ -42,6 +42,14 @@ def least_eigenvalue(matrix: Array) -> float:
     return float(values[0] * scale)
 
 
+def with_stable_signs(vectors: Array) -> Array:
+    """Each vector's largest entry is positive. Of entries that tie but for rounding, the first."""
+    sizes = np.abs(vectors)
+    leading = (sizes >= (1 - 1e-6) * sizes.max(axis=0)).argmax(axis=0)
+    vectors *= np.sign(vectors[leading, np.arange(vectors.shape[1])])
+    return vectors
+
+
 def _by_lapack(matrix: Array, count: int) -> tuple[Array, Array]:
     size, values = len(matrix), np.empty(0)
     if 4 * count < size:
