@@ -1,6 +1,5 @@
 """Fits and predictions. Peers are scikit-learn's estimators, or NumPy over its kernels."""
 
-import copy
 import functools
 from types import SimpleNamespace
 
@@ -8,7 +7,9 @@ import numpy as np
 from scipy import linalg, special
 from sklearn import decomposition, gaussian_process, kernel_approximation, kernel_ridge
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.pipeline import make_pipeline
 from test_kmeans import lloyd
 
 import mercer
@@ -272,7 +273,7 @@ def kmeans_queries(n, ours, count, method):
 
 @queries("Discriminant", options=["transform", "predict_proba"])
 def discriminant_queries(n, ours, count, method):
-    model, Z = copy.copy(fitted("Discriminant", n)), rows(count, seed=1)
+    model, Z = fitted("Discriminant", n), rows(count, seed=1)
     if ours:
         return lambda: getattr(model, method)(Z)
     offset = (model.transform(Z[:1]) - rbf_kernel(Z[:1], model.X_fit_, GAMMA) @ model.dual_coef_)[0]
@@ -285,3 +286,31 @@ def discriminant_queries(n, ours, count, method):
         return special.softmax(places @ model.means_.T + biases, axis=1)
 
     return by_hand
+
+
+@case("Of 500", QUERIES, SIZES[1:2], ["Ridge score", "k-means score", "predict_log_proba"], 1e-5)
+def other_queries(n, ours, method):
+    Z, y = rows(500, seed=1), targets(500)
+    if method == "Ridge score":
+        model = library(ours).KernelRidge(**RBF).fit(rows(n), targets(n))
+        return lambda: model.score(Z, y)
+    if method == "k-means score":
+        model, distances = fitted("k-means", n), kmeans_queries(n, False, 500, "transform")
+        return (lambda: model.score(Z)) if ours else lambda: -(distances().min(axis=1) ** 2).sum()
+    model, chances = fitted("Discriminant", n), discriminant_queries(n, False, 500, "predict_proba")
+    return (lambda: model.predict_log_proba(Z)) if ours else lambda: np.log(chances())
+
+
+@case("fit_transform", FIT, STORABLE, ["KernelPCA", "Nystroem"], 1e-5)
+def fit_transform(n, ours, name):
+    X, model = rows(n), getattr(library(ours), name)(n_components=40, random_state=0, **RBF)
+    return lambda: abs(model.fit_transform(X)[:, :5])
+
+
+@case("Nystroem ridge fit, 90 centres", FIT, tolerance=1e-2)
+def nystroem_ridge_fit(n, ours):
+    X, y, centres = rows(n), targets(n), {"n_components": 90, "random_state": 0, **RBF}
+    model = mercer.KernelRidge(ALPHA, solver="nystroem", fit_intercept=True, **centres)
+    if not ours:
+        model = make_pipeline(SKLEARN.Nystroem(**centres), Ridge(ALPHA))
+    return lambda: model.fit(X, y).predict(X[:50])

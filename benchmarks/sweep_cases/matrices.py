@@ -138,3 +138,9 @@ def block(n, ours):
 def operator_diagonal(n, ours):
     X = rows(n)
     return mercer.GramOperator(X, kernel="poly").diagonal if ours else lambda: cubic_diagonal(X)
+
+
+@case("A.toarray()", OPERATOR, STORABLE)
+def toarray(n, ours):
+    X = rows(n)
+    return mercer.GramOperator(X, **RBF).toarray if ours else lambda: rbf_kernel(X, gamma=GAMMA)

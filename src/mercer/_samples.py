@@ -36,11 +36,11 @@ class Samples:
             samples = cls(rows.values, name)
             samples._memo["rows"] = rows
             return samples
+        if hasattr(data, "__dask_graph__"):
+            data = data.compute()
         if isinstance(data, str | bytes | Mapping | Set) or not np.iterable(data):
             kind = type(data).__name__
             raise TypeError(f"{name} must be a sequence of samples, not one {kind}.")
-        if hasattr(data, "__dask_graph__"):
-            data = data.compute()
         if sparse.issparse(data):
             return cls(sparse.csr_array(data), name)
         return cls(data if hasattr(data, "shape") else list(data), name)

@@ -149,7 +149,7 @@ def _of_unit_size(matrix: KernelMatrix) -> KernelMatrix:
     if 1e-100 < size < 1e100 or size < 1e-300:
         return matrix
     offsets = matrix.offsets[0] / size, matrix.offsets[1] / size
-    return dataclasses.replace(matrix, kernel=1 / size * matrix.kernel, offsets=offsets)
+    return dataclasses.replace(matrix, kernel=matrix.kernel * (1 / size), offsets=offsets)
 
 
 def _overlaps(source: Source, *others: Source) -> Array:

@@ -32,12 +32,13 @@ class Factor:
         size = source.n_rows
         self._triangle = Triangle(source, itemsize, np.inf, tile_side(size))
         job = run(Cholesky(self._triangle, np.broadcast_to(shift, size)), "Cholesky", report)
-        if not np.isfinite(job.pivots).all():
+        self.pivots = job.pivots
+        if not np.isfinite(self.pivots).all():
             raise np.linalg.LinAlgError("The factor overflows.")
 
-    def forward(self, columns: Array) -> Array:
+    def forward(self, columns: Array, overwrite: bool = False) -> Array:
         """U'^-1 columns."""
-        return self._substitute(columns, True)
+        return self._substitute(columns, True, copy=None if overwrite else True)
 
     def backward(self, columns: Array) -> Array:
         """U^-1 columns."""
@@ -46,8 +47,8 @@ class Factor:
     def solve(self, columns: Array) -> Array:
         return self._substitute(columns, True, False)
 
-    def _substitute(self, columns: Array, *transposes: bool) -> Array:
-        work = np.array(columns, self._triangle.dtype, order="C")
+    def _substitute(self, columns: Array, *transposes: bool, copy: bool | None = True) -> Array:
+        work = np.array(columns, self._triangle.dtype, order="C", copy=copy)
         for transposed in transposes:
             run(Substitute(self._triangle, work, transposed), "Solving")
         return work.astype(float, copy=False)

@@ -54,7 +54,7 @@ def principal_components(
 
         def multiply(block: Array) -> Array:
             image = plain @ (block - block.mean(axis=0))
-            return np.asarray(image - image.mean(axis=0)) / unit
+            return np.asarray((image - image.mean(axis=0)) / unit)
 
         while True:
             if dense := dense or _is_mostly_wanted(count, size):

@@ -15,7 +15,7 @@ from mercer._memory import require_memory
 from mercer._types import Array, Indices
 from mercer.solvers.cg import ConjugateGradients, NotConvergedError
 from mercer.solvers.cholesky import Factor
-from mercer.solvers.dense import gramian
+from mercer.solvers.dense import MULTIPLY_SECONDS, gramian
 from mercer.solvers.low_rank import PivotedCholesky
 from mercer.solvers.ridge import RidgeFit, plain_intercept
 
@@ -24,9 +24,11 @@ TOLERANCE = 1e-3
 _SUBSAMPLE = 6  # rows for each centre
 _PROBE_RANK = 48
 _MAX_STEPS = 1000
+_TYPICAL_PASSES = 6
 _DIVERGED = 1e12
 # A centre adds nothing if the others leave less than this share of its own kernel value.
 _DEPENDENCE_LEVELS = 1e-13, 1e-11, 1e-8, 1e-5
+_CLEARLY_INDEPENDENT = 1e-6  # so much so that the order of the centres cannot matter
 
 
 def fit_nystroem(
@@ -95,7 +97,12 @@ def _fit(
         columns = np.column_stack([weights / total, weights[:, None] * (targets - means) / spread])
         sums = whitener.forward(cross.transposed_product(columns))
         centroid, right = intercept * sums[:, :1], sums[:, 1:]
-        chances = _chances(matrix, weights, _SUBSAMPLE * n_centres)
+        pass_seconds = cross.source.entry_seconds + 20 * MULTIPLY_SECONDS
+        row_seconds = 1.5 * len(centres) * MULTIPLY_SECONDS
+        if matrix.is_local and row_seconds < _TYPICAL_PASSES * pass_seconds:
+            chances = np.ones(len(weights))  # with so few centres, all rows cost the less
+        else:
+            chances = _chances(matrix, weights, _SUBSAMPLE * n_centres)
         sketch = _sketch(cross, chances, weights, whitener, centroid)
 
         coef, steps, residual = np.zeros_like(right), 1, 0.0
@@ -133,6 +140,10 @@ def _independent(matrix: KernelMatrix, candidates: Indices) -> tuple[Indices, Fa
     block = matrix.block(candidates, candidates)
     diagonal = block.diagonal()
     sizes = np.abs(diagonal) + (0 if block.offsets is None else 2 * np.abs(block.offsets[0]))
+    with contextlib.suppress(np.linalg.LinAlgError):
+        factor = Factor(block.source, 0.0)
+        if (factor.pivots**2 > _CLEARLY_INDEPENDENT * sizes).all():
+            return candidates, factor
     importance = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-300)
     for level in _DEPENDENCE_LEVELS:
         random, floor = np.random.default_rng(0), level * sizes
@@ -169,7 +180,7 @@ def _sketch(
     scales = np.sqrt(weights / np.maximum(chances, 1e-300))
     normal = np.zeros((len(centroid),) * 2)
     for band in np.array_split(rows, -(-len(rows) // 4096)):
-        features = whitener.forward(cross.block(band, None).transposed().toarray())
+        features = whitener.forward(cross.block(band, None).transposed().toarray(), overwrite=True)
         features -= centroid
         features *= scales[band]
         normal += gramian(features.T)
