@@ -207,3 +207,13 @@ def test_a_tall_result_large_enough_to_be_streamed(rng, columns):
 def test_no_columns(X):
     with pytest.raises(ValueError, match=r"0 feature|at least one"):
         mercer.gram(X)
+
+
+def test_all_of_a_large_input_is_checked():
+    X = np.ones((3000, 1000))
+    X[-1, -1] = -1
+    with pytest.raises(ValueError, match="Negative values"):
+        mercer.gram(X, X[:1], "chi2")
+    X[1500, 7] = np.inf
+    with pytest.raises(ValueError, match="X contains NaN or infinity"):
+        mercer.gram(X, X[:1])

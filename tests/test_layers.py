@@ -9,8 +9,10 @@ SOURCE = Path(__file__).parents[1] / "src" / "mercer"
 LAYERS = [
     ["_types"],
     ["_core"],
-    ["_config", "_rows", "_snapshot"],
-    ["_execution", "_memory", "_samples"],
+    ["_config", "_snapshot"],
+    ["_execution", "_memory"],
+    ["_rows"],
+    ["_samples"],
     ["_sweeps"],
     ["kernels", "_centering"],
     ["_matrix"],

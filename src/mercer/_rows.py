@@ -10,9 +10,11 @@ from sklearn.utils import check_array
 
 from mercer._core import simd
 from mercer._core.sparse import Csr
+from mercer._execution import for_each
 from mercer._types import Array, Indices
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_SCAN_BYTES = 1 << 23
 _LENIENT = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
 
 
@@ -33,10 +35,10 @@ class Rows:
         if isinstance(data, np.ndarray):
             if not (data.flags.c_contiguous and data.flags.aligned):
                 data = np.array(data, order="C")
-            least, greatest = simd.extent(data)
+            least, greatest = _extent(data)
         else:
             data = _canonical(data)
-            least, greatest = simd.extent(np.ascontiguousarray(data.data))
+            least, greatest = _extent(np.ascontiguousarray(data.data))
         if least != least:
             raise ValueError(f"Input {name} contains NaN or infinity.")
         return cls(data, least, greatest)
@@ -114,6 +116,20 @@ def _is_time(dtype: Any) -> bool:
 
 def _is_single(dtype: Any) -> bool:
     return dtype.char == "f" if isinstance(dtype, np.dtype) else str(dtype).lower() == "float32"
+
+
+def _extent(values: Array) -> tuple[float, float]:
+    """As `simd.extent`. A long scan takes all the threads, and lets Ctrl-C in."""
+    if values.nbytes < 2 * _SCAN_BYTES:
+        return simd.extent(values)
+    parts = np.array_split(values.ravel(), values.nbytes // _SCAN_BYTES)
+    extents = np.empty((len(parts), 2))
+
+    def scan(k: int) -> None:
+        extents[k] = simd.extent(parts[k])
+
+    for_each(scan, len(parts), 1e-10 * values.nbytes)
+    return float(extents[:, 0].min()), float(extents[:, 1].max())
 
 
 def _canonical(matrix: Any) -> Any:

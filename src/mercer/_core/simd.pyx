@@ -61,5 +61,7 @@ def extent(cnp.ndarray array):
     """The least and greatest of a contiguous array's values and 0. NaN if one is not finite."""
     cdef double least, greatest
     cdef Matrix flat = as_matrix(array.reshape(1, -1))
-    loops_for(cnp.PyArray_ITEMSIZE(array)).extent(flat.data, flat.cols, &least, &greatest)
+    cdef Loops* loops = loops_for(cnp.PyArray_ITEMSIZE(array))
+    with nogil:
+        loops.extent(flat.data, flat.cols, &least, &greatest)
     return least, greatest

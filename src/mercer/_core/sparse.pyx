@@ -55,6 +55,19 @@ cdef class Csr:
         shape = self.n_rows, self.n_cols
         return head, csr_array((values[:kept], columns[:kept], starts), shape=shape)
 
+    def own_sums(self, Term term, const double[::1] scales):
+        """The metric of each row against zero. `scales` may be None."""
+        cdef double[::1] sums = np.zeros(self.n_rows)
+        cdef double total
+        cdef Py_ssize_t i, p
+        for i in range(self.n_rows):
+            total = 0
+            for p in range(self.starts[i], self.starts[i + 1]):
+                total += term_of(
+                    term, self.values[p], 0, 1 if scales is None else scales[self.columns[p]])
+            sums[i] = total
+        return np.asarray(sums)
+
     @property
     def nnz(self):
         return self.starts[self.n_rows]
@@ -100,8 +113,9 @@ cdef class SparseMetric(Source):
     cdef Term term
     cdef object scale_array
     cdef const double* scales
+    cdef const double[::1] x_sums, y_sums
 
-    def __init__(self, Term term, Csr x, Csr y, int itemsize, scales=None):
+    def __init__(self, Term term, Csr x, Csr y, int itemsize, scales=None, own_sums=None):
         self.term, self.x, self.y = term, x, y
         if scales is not None:
             self.scale_array = np.require(scales, np.float64, ["C", "A"])
@@ -109,6 +123,10 @@ cdef class SparseMetric(Source):
         cdef double per_row = <double>(x.nnz + y.nnz) / max(x.n_rows + y.n_rows, 1)
         self.describe(x.n_rows, y.n_rows, itemsize, x is y, 1e-9 + per_row * 5e-11)
         self.side = 768
+        if term in (SQUARED, L1, CHI2):
+            self.x_sums, self.y_sums = own_sums
+            if len(self.x_sums) != x.n_rows or len(self.y_sums) != y.n_rows:
+                raise TypeError("A distance needs each row's sum against zero.")
 
     cdef inline double scale(self, int64_t column) noexcept nogil:
         return self.scales[column] if self.scales else 1
@@ -126,8 +144,8 @@ cdef class SparseMetric(Source):
         elif self.join(self.x, tile.row, tile.rows, tile.cols, self.y, tile.col, tile.cols, 1,
                        sums, worker):
             return True
-        if self.term in (SQUARED, L1, CHI2) and self.add_own_sums(tile, sums, worker):
-            return True
+        if self.term in (SQUARED, L1, CHI2):
+            self.add_own_sums(tile, sums)
         if self.itemsize == 4:
             self.loops.convert(sums, out, size)
         return False
@@ -171,30 +189,18 @@ cdef class SparseMetric(Source):
                         row[postings[q].offset] += overlap_of(term, value, postings[q].value, scale)
         return False
 
-    cdef bint add_own_sums(self, Tile* tile, double* sums, Worker* worker) noexcept nogil:
-        cdef double* y_sums = <double*>scratch(worker, tile.cols * sizeof(double))
+    cdef void add_own_sums(self, Tile* tile, double* sums) noexcept nogil:
+        cdef const double* y_sums = &self.y_sums[tile.col]
         cdef double x_sum, own, total
         cdef Py_ssize_t i, j
-        if y_sums == NULL:
-            return True
-        for j in range(tile.cols):
-            y_sums[j] = self.own_sum(self.y, tile.col + j)
         for i in range(tile.rows):
-            x_sum = self.own_sum(self.x, tile.row + i)
+            x_sum = self.x_sums[tile.row + i]
             for j in range(tile.cols):
                 own = x_sum + y_sums[j]
                 total = own + sums[i * tile.cols + j]
                 if not GUARD_RATIO * own <= total < INFINITY:
                     total = self.merge(tile.row + i, tile.col + j)
                 sums[i * tile.cols + j] = total
-        return False
-
-    cdef double own_sum(self, Csr a, Py_ssize_t row) noexcept nogil:
-        cdef double total = 0
-        cdef Py_ssize_t p
-        for p in range(a.starts[row], a.starts[row + 1]):
-            total += term_of(self.term, a.values[p], 0, self.scale(a.columns[p]))
-        return total
 
     cdef double merge(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t p = self.x.starts[i], p_end = self.x.starts[i + 1]

@@ -55,11 +55,14 @@ def _dense_source(term: Term, x: Samples, y: Samples, scales: Array | None, size
         or term not in BLAS_FEATURES
         or left.shape[1] < BLAS_FEATURES[term][simd.isa]
         or min(len(left), len(right)) < 16
-        or (term == Term.SQUARED and len(left) * len(right) < BLAS_PAIRS)
     ):
         return Direct(term, left, right, narrow)
     if term == Term.DOT:
         return Expanded(term, left, right)
+    # A short side repays shifting the rows no better than few features repay the guard.
+    is_thin = min(len(left), len(right)) < BLAS_FEATURES[term][simd.isa]
+    if is_thin or len(left) * len(right) < BLAS_PAIRS:
+        return Direct(term, left, right, narrow)
     key = "centre", size, None if scales is None else scales.tobytes()
     centre = y.shared(key, lambda root: _expansion_centre(root.rows, scales, size))
     if centre is None:
@@ -113,7 +116,13 @@ def _sparse_metric(
         x, y = left.tail, right.tail
 
     def source(size: int) -> Source:
-        return SparseMetric(term, x.rows.csr, y.rows.csr, size, scales)
+        key = "own sums", term, None if scales is None else scales.tobytes()
+        sums = None
+        if term not in (Term.DOT, Term.MIN):
+            sums = [
+                s.derive(key, lambda root: root.rows.csr.own_sums(term, scales)) for s in (x, y)
+            ]
+        return SparseMetric(term, x.rows.csr, y.rows.csr, size, scales, sums)
 
     total: Expression = Expression(Input(source, needs_double)) + dense_part
     return total

@@ -97,12 +97,7 @@ def _fit(
         columns = np.column_stack([weights / total, weights[:, None] * (targets - means) / spread])
         sums = whitener.forward(cross.transposed_product(columns))
         centroid, right = intercept * sums[:, :1], sums[:, 1:]
-        pass_seconds = cross.source.entry_seconds + 20 * MULTIPLY_SECONDS
-        row_seconds = 1.5 * len(centres) * MULTIPLY_SECONDS
-        if matrix.is_local and row_seconds < _TYPICAL_PASSES * pass_seconds:
-            chances = np.ones(len(weights))  # with so few centres, all rows cost the less
-        else:
-            chances = _chances(matrix, weights, _SUBSAMPLE * n_centres)
+        chances = _chances(matrix, weights, cross)
         sketch = _sketch(cross, chances, weights, whitener, centroid)
 
         coef, steps, residual = np.zeros_like(right), 1, 0.0
@@ -160,8 +155,14 @@ def _independent(matrix: KernelMatrix, candidates: Indices) -> tuple[Indices, Fa
     )
 
 
-def _chances(matrix: KernelMatrix, weights: Array, count: int) -> Array:
-    """Of each row to be among about `count`. Rows that a small rank explains badly weigh most."""
+def _chances(matrix: KernelMatrix, weights: Array, cross: KernelMatrix) -> Array:
+    """Of each row to be in the sample. Rows that a small rank explains badly weigh most."""
+    size, n_centres = cross.shape
+    count, entry_seconds = _SUBSAMPLE * n_centres, 1.5 * n_centres * MULTIPLY_SECONDS
+    iterating_seconds = _TYPICAL_PASSES * (cross.source.entry_seconds + 20 * MULTIPLY_SECONDS)
+    # With few centres all rows cost less than iterating. Long work must stay open to a cluster.
+    if entry_seconds < iterating_seconds and size * n_centres * entry_seconds < 1:
+        return np.ones(size)
     low_rank = PivotedCholesky(matrix, _PROBE_RANK, np.random.default_rng(0), weights)
     while low_rank.grow(_PROBE_RANK // 2):
         pass
