@@ -277,9 +277,14 @@ def test_masked_categories_are_refused():
         k.Overlap()(np.ma.masked_equal([["a"], ["b"]], "b"))
 
 
-def test_dates_are_categories_in_any_unit():
+def test_dates_are_categories_in_one_unit():
     days = np.array([["2020-01-01"], ["2020-01-02"]], "M8[D]")
-    assert k.Overlap()(days, days.astype("M8[ns]")).tolist() == [[1, 0], [0, 1]]
+    assert k.Overlap()(days, days.copy()).tolist() == [[1, 0], [0, 1]]
+    assert (
+        k.Overlap()(pd.DataFrame(days), pl.DataFrame({"t": days[:, 0].astype("M8[us]")}))[0, 0] == 1
+    )
+    with pytest.raises(ValueError, match="units of time"):
+        k.Overlap()(days, days.astype("M8[ns]"))
 
 
 def test_a_gradient_that_turns_quickly_passes_the_check(rng):

@@ -256,7 +256,9 @@ def test_nystroem_solver_is_ridge_on_nystroem_features(rng, intercept):
     )
     model = KernelRidge([0.01, 1], solver="nystroem", fit_intercept=intercept, **shared)
     features = Nystroem(**shared).fit_transform(X)
-    linear = linear_model.Ridge([0.01, 1], fit_intercept=intercept).fit(features, Y, weights)
+    linear = linear_model.Ridge(np.array([0.01, 1]), fit_intercept=intercept).fit(
+        features, Y, weights
+    )
     difference = model.fit(X, Y, weights).predict(X) - linear.predict(features)
     assert np.sqrt((difference**2).mean()) < 2e-3
     assert len(model.X_fit_) == len(model.dual_coef_) <= 150

@@ -30,7 +30,7 @@ def _columns(samples: Samples) -> list[Column]:
         if hasattr(root.data, "columns"):  # one type for all its columns could merge values
             frame = root.data
             parts = (_safe_indexing(frame, k, axis=1) for k in range(frame.shape[1]))
-            if columns := [_factorized(np.asarray(part), root.name) for part in parts]:
+            if columns := [_factorized(np.asarray(part, object), root.name) for part in parts]:
                 return columns
         table = root.data.toarray() if sparse.issparse(root.data) else root.data
         table = np.asarray(table, dtype=None if isinstance(table, np.ndarray) else object)
@@ -45,7 +45,7 @@ def _columns(samples: Samples) -> list[Column]:
 
 
 def _factorized(column: Array, name: str) -> Column:
-    if column.dtype == object or column.dtype.kind in "mM":  # these compare across units
+    if column.dtype == object:
         seen: dict[Hashable, int] = {}
         codes = np.array([seen.setdefault(value, len(seen)) for value in column], np.intp)
         categories = list(seen)
@@ -104,6 +104,9 @@ class Overlap(Kernel):
 def _as_numbers(pair: Pair) -> Pair:
     if _holds_plain_numbers(pair.x) and _holds_plain_numbers(pair.y):
         return Pair(pair.x, pair.y)
+    dtypes = {getattr(side.root.data, "dtype", None) for side in (pair.x, pair.y)}
+    if len(dtypes) > 1 and all(getattr(dtype, "kind", "") in ("m", "M") for dtype in dtypes):
+        raise ValueError(f"{pair.x.name} and {pair.y.name} have different units of time.")
     known: Vocabularies = pair.y.shared(
         "vocabularies",
         lambda root: [{value: k for k, value in enumerate(seen)} for _, seen in _columns(root)],
