@@ -12,8 +12,8 @@ from sklearn.preprocessing import KernelCenterer, normalize
 
 import mercer
 from mercer import kernels
-from mercer._core.driver import Each
-from mercer._execution import run
+from mercer._engine.driver import Each
+from mercer._runtime.execution import run
 
 N = 10_000
 TOLERANCE = {"float64": 1e-12, "float32": 1e-5}

@@ -5,13 +5,13 @@ import sys
 import zipfile
 
 ALLOWED = re.compile(
-    r"mercer/([a-z_]+/)?\w+\.(py|pyi|cpython-\d+-\w+-linux-gnu\.so)"
+    r"mercer/([a-z_]+/)*\w+\.(py|pyi|cpython-\d+-\w+-linux-gnu\.so)"
     r"|mercer/(py\.typed|cython_api\.pxd)"
     r"|mercer\.libs/libg?omp-.*"
     r"|mercer-[^/]+\.dist-info/.*"
 )
 # These have nothing for Python code to call.
-WITHOUT_STUBS = {"mercer/_core/blas.pyi", "mercer/_core/special.pyi"}
+WITHOUT_STUBS = {"mercer/_engine/blas.pyi", "mercer/_engine/sources/special.pyi"}
 
 with zipfile.ZipFile(sys.argv[1]) as wheel:
     names = {name for name in wheel.namelist() if not name.endswith("/")}

@@ -1,4 +1,4 @@
-"""Print src/mercer/_simd/coefficients.hpp: Chebyshev fits made in 60-digit arithmetic."""
+"""Print src/mercer/_engine/simd/coefficients.hpp: Chebyshev fits made in 60-digit arithmetic."""
 
 import mpmath as mp
 

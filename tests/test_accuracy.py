@@ -8,7 +8,7 @@ from scipy import sparse
 
 import mercer
 from mercer import kernels
-from mercer.kernels import _metrics
+from mercer._formula import metrics
 
 pytestmark = pytest.mark.usefixtures("isa")
 NAMES = list(basic_kernels(1))
@@ -85,7 +85,7 @@ def test_large_clustered_input_on_the_default_path(rng, dtype, clusters):
     assert (K == K.T).all()
 
 
-@pytest.mark.parametrize("features", [_metrics.MAX_SINGLE_FEATURES, 100_000])
+@pytest.mark.parametrize("features", [metrics.MAX_SINGLE_FEATURES, 100_000])
 @pytest.mark.parametrize("name", ["linear", "polynomial", "gaussian", "laplacian"])
 def test_long_float32_sums_of_equal_terms(rng, name, features):
     X = (rng.uniform(0.1, 1, (4, 1)) * np.ones(features)).astype(np.float32)

@@ -20,7 +20,7 @@ from sklearn.svm import SVR
 
 from mercer import GramOperator, gram
 from mercer import kernels as k
-from mercer.kernels import _pair
+from mercer._formula import pair
 from mercer.testing import check_kernel
 
 
@@ -144,8 +144,8 @@ def test_set_params_checks_values_and_reaches_a_new_part():
 
 
 def test_equal_metrics_are_computed_once(monkeypatch, rng):
-    terms, metric = [], _pair.metric
-    monkeypatch.setattr(_pair, "metric", lambda *args: terms.append(args[0].name) or metric(*args))
+    terms, metric = [], pair.metric
+    monkeypatch.setattr(pair, "metric", lambda *args: terms.append(args[0].name) or metric(*args))
     radial = k.Gaussian(1) + 2 * k.Gaussian(3) * k.Matern(2) + k.Cauchy() ** 2
     (radial + k.Linear() * k.Polynomial())(rng.normal(size=(5, 3)))
     assert sorted(terms) == ["DOT", "SQUARED"]

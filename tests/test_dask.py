@@ -21,9 +21,9 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import mercer
 from mercer import kernels
-from mercer._cluster import matrix as cluster_matrix
-from mercer._cluster import residents
-from mercer.solvers import system
+from mercer._linalg import system
+from mercer._matrix.dask import remote as cluster_matrix
+from mercer._matrix.dask import residents
 
 GAUSSIAN = kernels.Gaussian(gamma=0.3)
 

@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mercer
 from mercer import KernelKMeans, kernels
-from mercer._core.clusters import SparseProduct
-from mercer._core.source import Stored
+from mercer._engine.jobs.kmeans import SparseProduct
+from mercer._engine.source import Stored
 
 
 @parametrize_with_checks([KernelKMeans(3, n_init=2)])

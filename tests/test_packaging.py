@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import mercer
-from mercer._core import driver
+from mercer._engine import driver
 
 PRELUDE = """
 import numpy as np

@@ -12,8 +12,8 @@ import pytest
 import threadpoolctl
 
 import mercer
-from mercer import _memory
-from mercer._execution import serial_blas
+from mercer._runtime import memory
+from mercer._runtime.execution import serial_blas
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a pty")
 
@@ -138,7 +138,7 @@ def test_ctrl_c_ends_work_that_would_take_many_minutes():
 def test_ctrl_c_ends_a_dense_decomposition_before_it_is_done():
     result = run_python("""
         import signal
-        from mercer.solvers.symmetric import eigenpairs
+        from mercer._linalg.dense.symmetric import eigenpairs
         K = mercer.gram(rng.normal(size=(4000, 8)), kernel="rbf")
 
         stages = set()
@@ -187,8 +187,8 @@ def test_a_cap_on_memory_is_kept_or_named():
 
 LONG_PRODUCT = """
     import time
-    from mercer import _execution
-    _execution._BAR_DELAY_SECONDS = 0.01
+    from mercer._runtime import execution
+    execution._BAR_DELAY_SECONDS = 0.01
     slow = mercer.kernels.Custom(lambda A, B: time.sleep(0.06) or A @ B.T)
     mercer.set_config(progress={})
     mercer.GramOperator(np.ones((2048, 1)), kernel=slow) @ np.ones(2048)
@@ -232,8 +232,8 @@ def test_a_container_limit_bounds_free_memory(tmp_path, monkeypatch, own, folder
     (tmp_path / folder / files[0]).write_text("1000000\n")
     (tmp_path / folder / files[1]).write_text("700000\n")
     (tmp_path / folder / "memory.stat").write_text(f"anon 5\n{files[2]} 100000\n")
-    monkeypatch.setattr(_memory, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(_memory, "_OWN_CGROUPS", tmp_path / "own")
-    assert _memory.free_memory() == 400_000
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    assert memory.free_memory() == 400_000
     with pytest.raises(MemoryError, match="GB is free"):
         mercer.gram(np.ones((3000, 1)))

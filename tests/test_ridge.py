@@ -14,7 +14,8 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 import mercer
 from mercer import KernelRidge, KernelRidgeClassifier, kernels
-from mercer.solvers import ridge, system
+from mercer._linalg import system
+from mercer._models import ridge
 
 
 @pytest.fixture

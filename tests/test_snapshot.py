@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mercer._snapshot import snapshot
+from mercer._data.snapshot import snapshot
 
 
 @pytest.mark.parametrize("kind", [tuple, list])

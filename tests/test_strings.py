@@ -18,9 +18,10 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 import mercer
-from mercer._matrix import KernelMatrix
-from mercer._samples import Samples
-from mercer.kernels import AllSubsequences, GapWeighted, Gaussian, Spectrum, _strings
+from mercer._data.samples import Samples
+from mercer._matrix.gram import KernelMatrix
+from mercer.kernels import AllSubsequences, GapWeighted, Gaussian, Spectrum
+from mercer.kernels._structured import strings as string_kernels
 
 KERNELS = [Spectrum(2), AllSubsequences(), GapWeighted(1), GapWeighted(3, 0.7)]
 KERNELS += [kernel.normalized() for kernel in KERNELS]
@@ -363,13 +364,13 @@ def test_cross_validation(motifs, form):
 
 @each_kernel
 def test_training_strings_are_encoded_once(monkeypatch, motifs, kernel):
-    sizes, encode = [], _strings.encode_strings
+    sizes, encode = [], string_kernels.encode_strings
 
     def recording(samples, known):
         sizes.append(len(samples))
         return encode(samples, known)
 
-    monkeypatch.setattr(_strings, "encode_strings", recording)
+    monkeypatch.setattr(string_kernels, "encode_strings", recording)
     model = mercer.KernelRidge(kernel=kernel).fit(*motifs)
     for _ in range(3):
         model.predict(["cat"])

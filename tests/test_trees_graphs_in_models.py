@@ -122,9 +122,9 @@ def test_a_model_ignores_later_edits(name):
 @pytest.mark.parametrize(
     ("name", "module", "reader"),
     [
-        ("all subtrees", _trees, "read_trees"),
-        ("Weisfeiler-Lehman", _weisfeiler_lehman, "read_graphs"),
-        ("all walks", _random_walk, "read_graphs"),
+        ("all subtrees", trees, "read_trees"),
+        ("Weisfeiler-Lehman", weisfeiler_lehman, "read_graphs"),
+        ("all walks", random_walk, "read_graphs"),
     ],
 )
 def test_training_samples_are_read_once(monkeypatch, name, module, reader):

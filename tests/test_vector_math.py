@@ -4,11 +4,11 @@ import mpmath
 import numpy as np
 import pytest
 
-from mercer import _sweeps
-from mercer._core.formula import Formula
-from mercer._core.program import Program
-from mercer._core.simd import Op
-from mercer._core.source import Stored
+from mercer._engine.simd.loops import Op
+from mercer._engine.source import Stored
+from mercer._engine.sources.formula import Formula
+from mercer._engine.sources.program import Program
+from mercer._runtime import sweeps
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("isa")
 def evaluate(op, x):
     program = Program([(op, -1, None, 1, 0, 0, 0)], 1, x.itemsize)
     source = Formula(program, (Stored(x[None], x.itemsize),), False, op)
-    return _sweeps.entries(source, x.dtype)[0]
+    return sweeps.entries(source, x.dtype)[0]
 
 
 def worst_ulps(op, function, x):

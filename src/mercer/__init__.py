@@ -1,10 +1,10 @@
 """Fast, accurate kernel methods on a CPU."""
 
 from mercer import geometry, kernels, testing
-from mercer._centering import center, normalize
-from mercer._config import config_context, get_config, set_config, show_config
-from mercer._gram import gram
-from mercer._operator import GramOperator
+from mercer._api.centering import center, normalize
+from mercer._api.gram import gram
+from mercer._api.operator import GramOperator
+from mercer._runtime.config import config_context, get_config, set_config, show_config
 from mercer.estimators._discriminant import KernelDiscriminantAnalysis
 from mercer.estimators._kmeans import KernelKMeans
 from mercer.estimators._nystroem import Nystroem

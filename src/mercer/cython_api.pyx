@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from mercer import _centering, _sweeps
-from mercer._config import config_context
-from mercer._core.store import Store
-from mercer._execution import serial_blas
-from mercer._operator import GramOperator
+from mercer._api import centering
+from mercer._runtime import sweeps
+from mercer._runtime.config import config_context
+from mercer._engine.jobs.store import Store
+from mercer._runtime.execution import serial_blas
+from mercer._api.operator import GramOperator
 
 cimport cython
 cimport numpy as cnp
 
-from mercer._core.driver cimport Tile, Worker
-from mercer._core.source cimport Source
+from mercer._engine.driver cimport Tile, Worker
+from mercer._engine.source cimport Source
 
 cnp.import_array()
 
@@ -126,7 +127,7 @@ cdef int multiply(object matrix, bint transposed, const double* v, Py_ssize_t n_
         with config_context(n_threads=prepared.n_threads, progress=False):
             lazy = prepared.lazy
             product = lazy.transposed_product(columns) if transposed else lazy @ columns
-        result[...] = _sweeps.narrowed(product, np.float64)
+        result[...] = sweeps.narrowed(product, np.float64)
     except BaseException as error:
         return status_of(error, matrix)
     return OK
@@ -136,7 +137,7 @@ cdef int center(double* K, Py_ssize_t n, Py_ssize_t stride) noexcept with gil:
     try:
         array = borrow(K, cnp.NPY_DOUBLE, n, n, stride)
         with config_context(n_threads=1, progress=False):
-            _centering.center(array, out=array)
+            centering.center(array, out=array)
     except BaseException as error:
         return status_of(error, None)
     return OK

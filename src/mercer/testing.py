@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from mercer._gram import gram
-from mercer._matrix import KernelMatrix
-from mercer._operator import GramOperator
-from mercer._samples import Samples
+from mercer._api.gram import gram
+from mercer._api.operator import GramOperator
+from mercer._data.samples import Samples
+from mercer._matrix.gram import KernelMatrix
 from mercer._types import Array
 from mercer.kernels import Kernel
 from mercer.kernels._names import as_kernel

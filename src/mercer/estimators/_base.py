@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer import _sweeps
-from mercer._cluster import gathered, placed
-from mercer._matrix import KernelMatrix
-from mercer._samples import Samples, result_type
+from mercer._data.samples import Samples, result_type
+from mercer._matrix.dask import gathered, placed
+from mercer._matrix.gram import KernelMatrix
+from mercer._runtime import sweeps
 from mercer._types import Array
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
@@ -173,7 +173,7 @@ class KernelEstimator(BaseEstimator):
 
 def as_output(values: Array, matrix: KernelMatrix) -> Array:
     """Results are computed in float64, and are float32 if the samples on the left are."""
-    return _sweeps.narrowed(values, result_type(matrix.x))
+    return sweeps.narrowed(values, result_type(matrix.x))
 
 
 def _check_precomputed(samples: Samples) -> None:

@@ -9,12 +9,12 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval
 
-from mercer._matrix import KernelMatrix
+from mercer._matrix.gram import KernelMatrix
+from mercer._models import ridge
+from mercer._models.discriminant import fit_discriminants
 from mercer._types import Array
 from mercer.estimators._base import KernelEstimator, as_output
 from mercer.estimators._targets import best_class, checked_labels, checked_weights
-from mercer.solvers import ridge
-from mercer.solvers.discriminant import fit_discriminants
 
 
 class KernelDiscriminantAnalysis(

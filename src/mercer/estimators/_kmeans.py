@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from mercer._centering import checked_vector
-from mercer._distances import non_negative, self_similarities
-from mercer._matrix import KernelMatrix
+from mercer._api.centering import checked_vector
+from mercer._matrix.distances import non_negative, self_similarities
+from mercer._matrix.gram import KernelMatrix
+from mercer._models.kmeans import Clustering, Shares, cluster_sums, fit_kmeans
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
 from mercer.estimators._targets import checked_weights
-from mercer.solvers.kmeans import Clustering, Shares, cluster_sums, fit_kmeans
 
 _FEW_CLUSTERS = 16  # for so few, a dense product is the faster
 

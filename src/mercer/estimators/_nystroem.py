@@ -9,16 +9,16 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from mercer._execution import serial_blas
-from mercer._matrix import KernelMatrix
-from mercer._memory import require_memory
-from mercer._samples import result_type
-from mercer._sweeps import allocate
+from mercer._data.samples import result_type
+from mercer._linalg.dense.symmetric import BYTES_PER_ENTRY, eigenpairs
+from mercer._linalg.precondition.pivoted_cholesky import PivotedCholesky
+from mercer._matrix.arrays import matmul
+from mercer._matrix.gram import KernelMatrix
+from mercer._runtime.execution import serial_blas
+from mercer._runtime.memory import require_memory
+from mercer._runtime.sweeps import allocate
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
-from mercer.solvers.dense import matmul
-from mercer.solvers.low_rank import PivotedCholesky
-from mercer.solvers.symmetric import BYTES_PER_ENTRY, eigenpairs
 
 _LEAST_EIGENVALUE = 1e-12
 _BAND_ROWS = 4608

@@ -9,12 +9,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._matrix import KernelMatrix
-from mercer._samples import Samples
+from mercer._data.samples import Samples
+from mercer._matrix.gram import KernelMatrix
+from mercer._models import ridge
+from mercer._models.pca import principal_components
 from mercer._types import Array
 from mercer.estimators._base import KernelEstimator, as_output
-from mercer.solvers import ridge
-from mercer.solvers.eigen import principal_components
 
 _DEFAULT_TOLERANCE = 1e-9
 _SINGLE_ROUNDING = 2e-7

@@ -11,12 +11,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 
-from mercer._matrix import KernelMatrix
-from mercer._samples import Samples
+from mercer._data.samples import Samples
+from mercer._matrix.gram import KernelMatrix
+from mercer._models.perceptron import State, train
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
 from mercer.estimators._targets import best_class, checked_labels, one_against_rest
-from mercer.solvers.perceptron import State, train
 
 
 class KernelPerceptron(ClassifierMixin, KernelEstimator):

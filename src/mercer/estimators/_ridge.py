@@ -9,7 +9,9 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, compute_sample_weight
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from mercer._matrix import KernelMatrix
+from mercer._matrix.gram import KernelMatrix
+from mercer._models import ridge
+from mercer._models.falkon import fit_nystroem
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
 from mercer.estimators._targets import (
@@ -19,8 +21,6 @@ from mercer.estimators._targets import (
     checked_weights,
     one_against_rest,
 )
-from mercer.solvers import ridge
-from mercer.solvers.nystroem import fit_nystroem
 
 _posteriors: "weakref.WeakKeyDictionary[Any, tuple[float, ridge.Posterior]]" = (
     weakref.WeakKeyDictionary()

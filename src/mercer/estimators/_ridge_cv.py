@@ -9,13 +9,13 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval
 
-from mercer._matrix import KernelMatrix
+from mercer._linalg.dense.direct import lost_in_rounding
+from mercer._matrix.gram import KernelMatrix
+from mercer._models import ridge
+from mercer._models.leave_one_out import leave_one_out
 from mercer._types import Array
 from mercer.estimators._ridge import RidgeRegressor
 from mercer.estimators._targets import checked_targets, checked_weights
-from mercer.solvers import ridge
-from mercer.solvers.direct import lost_in_rounding
-from mercer.solvers.leave_one_out import leave_one_out
 
 
 class KernelRidgeCV(RidgeRegressor):

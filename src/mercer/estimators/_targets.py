@@ -7,8 +7,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight
 
-from mercer._cluster import gathered
-from mercer._rows import as_floats
+from mercer._data.rows import as_floats
+from mercer._matrix.dask import gathered
 from mercer._types import Array, Indices
 
 

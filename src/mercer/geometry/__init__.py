@@ -8,7 +8,7 @@ from mercer.geometry._dependence import alignment, alignment_test, hsic, hsic_te
 from mercer.geometry._discrepancy import mmd_test, squared_mmd
 from mercer.geometry._permutations import PermutationTest
 from mercer.geometry._points import centered_kernel, distances, norms, total_variance
-from mercer.geometry._spectrum import Validity, explicit_features, validity
+from mercer.geometry._validity import Validity, explicit_features, validity
 from mercer.geometry._vectors import DualVector, center_of_mass
 
 __all__ = [

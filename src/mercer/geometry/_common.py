@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mercer import _sweeps
-from mercer._core.tally import Forms
-from mercer._execution import run
-from mercer._matrix import KernelMatrix
-from mercer._samples import Samples, result_type
+from mercer._data.samples import Samples, result_type
+from mercer._engine.jobs.tally import Forms
+from mercer._matrix.gram import KernelMatrix
+from mercer._runtime import sweeps
+from mercer._runtime.execution import run
 from mercer._types import Array
 from mercer.kernels import Kernel
 
@@ -26,7 +26,7 @@ def checked_samples(kernel: Kernel, data: Any, name: str, at_least: int = 1) -> 
 
 
 def in_precision_of(values: Array, *samples: Samples) -> Array:
-    return _sweeps.narrowed(values, result_type(*samples))
+    return sweeps.narrowed(values, result_type(*samples))
 
 
 def forms(matrix: KernelMatrix, left: Array, right: Array) -> Array:
@@ -35,7 +35,7 @@ def forms(matrix: KernelMatrix, left: Array, right: Array) -> Array:
         result: Array = np.einsum("ic,ic->c", left, matrix @ right)
     else:
         result = run(Forms(matrix.source, left, right), "Kernel sums").result
-    return _sweeps.narrowed(result, np.float64)
+    return sweeps.narrowed(result, np.float64)
 
 
 def squared_norms(kernel: Kernel, terms: Sequence[Term], balanced: bool) -> Array:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mercer import _sweeps
-from mercer._core.source import Gathered, Source
-from mercer._core.tally import Overlaps
-from mercer._distances import ROUNDING
-from mercer._execution import run
-from mercer._matrix import WORTH_STORING_SECONDS, KernelMatrix
-from mercer._memory import memory_budget
+from mercer._engine.jobs.tally import Overlaps
+from mercer._engine.source import Gathered, Source
+from mercer._matrix.distances import ROUNDING
+from mercer._matrix.gram import WORTH_STORING_SECONDS, KernelMatrix
+from mercer._runtime import sweeps
+from mercer._runtime.execution import run
+from mercer._runtime.memory import memory_budget
 from mercer._types import Array, Indices
 from mercer.geometry._common import checked_samples
 from mercer.geometry._permutations import PermutationTest, permutation_test
@@ -153,7 +153,7 @@ def _of_unit_size(matrix: KernelMatrix) -> KernelMatrix:
 
 
 def _overlaps(source: Source, *others: Source) -> Array:
-    return _sweeps.narrowed(run(Overlaps(source, others), "Kernel sums").result, np.float64)
+    return sweeps.narrowed(run(Overlaps(source, others), "Kernel sums").result, np.float64)
 
 
 def _removed(matrix: KernelMatrix) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._matrix import KernelMatrix
+from mercer._matrix.gram import KernelMatrix
 from mercer._types import Array, Indices
 from mercer.geometry._common import checked_samples, forms, squared_norms
 from mercer.geometry._permutations import PermutationTest, permutation_test

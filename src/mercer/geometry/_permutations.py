@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from mercer._distances import ROUNDING
-from mercer._execution import progress
-from mercer._memory import memory_budget, require_memory
+from mercer._matrix.distances import ROUNDING
+from mercer._runtime.execution import progress
+from mercer._runtime.memory import memory_budget, require_memory
 from mercer._types import Array, Indices
 
 _TIE = 1e-12

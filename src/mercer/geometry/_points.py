@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mercer._distances import checked_distances, non_negative
-from mercer._matrix import KernelMatrix
-from mercer._samples import result_type
+from mercer._data.samples import result_type
+from mercer._matrix.distances import checked_distances, non_negative
+from mercer._matrix.gram import KernelMatrix
 from mercer._types import Array
 from mercer.geometry._common import checked_samples, forms, in_precision_of
 from mercer.kernels._names import as_kernel

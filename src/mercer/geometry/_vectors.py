@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from mercer._distances import ROUNDING, non_negative, self_similarities
-from mercer._matrix import KernelMatrix
-from mercer._rows import as_floats
-from mercer._samples import Samples
+from mercer._data.rows import as_floats
+from mercer._data.samples import Samples
+from mercer._matrix.distances import ROUNDING, non_negative, self_similarities
+from mercer._matrix.gram import KernelMatrix
 from mercer._types import Array
 from mercer.geometry._common import Term, checked_samples, forms, in_precision_of, squared_norms
 from mercer.kernels._names import as_kernel

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
-from mercer import _sweeps
-from mercer._core.source import Source
-from mercer._samples import Identity, Samples, result_type
+from mercer._data.samples import Identity, Samples, result_type
+from mercer._engine.source import Source
+from mercer._formula.expression import Expression
+from mercer._formula.pair import Pair
+from mercer._runtime import sweeps
 from mercer._types import Array, Definiteness
 from mercer.kernels._domains import Domain
-from mercer.kernels._expression import Expression
-from mercer.kernels._pair import Pair
 from mercer.kernels._tuning import Tunable
 
 if TYPE_CHECKING:
@@ -89,12 +89,12 @@ class Kernel(Tunable):
         dtype = result_type(pair.x, pair.y)
         if eval_gradient:
             return self._with_gradient(pair, np.dtype(dtype))
-        return _sweeps.entries(pair.compile(self.formula(pair), self, dtype is np.float32), dtype)
+        return sweeps.entries(pair.compile(self.formula(pair), self, dtype is np.float32), dtype)
 
     def diag(self, X: Any) -> Array:
         """Compute k(x, x) for each x in `X`, in linear time."""
         pair = self._pair(X, None)
-        return _sweeps.narrowed(self._diagonal(pair), result_type(pair.x))
+        return sweeps.narrowed(self._diagonal(pair), result_type(pair.x))
 
     def is_stationary(self) -> bool:
         """Say whether k(x, y) depends on x - y alone."""
@@ -194,14 +194,14 @@ class Kernel(Tunable):
             return 2 - 2 * self.formula(pair)
         left, right = pair.per_sample(
             (Identity(self), "centering diagonal"),
-            lambda own: _sweeps.diagonal(own.compile(self.formula_for_centering(own), self)),
+            lambda own: sweeps.diagonal(own.compile(self.formula_for_centering(own), self)),
         )
         return pair.outer_sum(left, right) - 2 * self.formula_for_centering(pair)
 
     def _normalizers(self, pair: Pair) -> tuple[Array, Array]:
         return pair.per_sample(
             (Identity(self), "inverse norms"),
-            lambda own: _sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
+            lambda own: sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
         )
 
     @property
@@ -221,7 +221,7 @@ class Kernel(Tunable):
 
     def _diagonal(self, pair: Pair) -> Array:
         source: Source = pair.compile(self.formula(pair), self)
-        return np.ones(source.n_rows) if self.unit_diagonal else _sweeps.diagonal(source)
+        return np.ones(source.n_rows) if self.unit_diagonal else sweeps.diagonal(source)
 
 
 def logarithm(values: Any) -> Array:

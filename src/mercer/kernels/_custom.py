@@ -9,14 +9,14 @@ from scipy import sparse
 from sklearn.gaussian_process import kernels as sklearn_kernels
 from sklearn.metrics import pairwise_kernels
 
-from mercer._core.source import Callback, Gathered, Source, Stored
-from mercer._samples import Samples
+from mercer._data.samples import Samples
+from mercer._engine.source import Callback, Gathered, Source, Stored
+from mercer._formula.expression import Expression
+from mercer._formula.pair import Pair
 from mercer._types import Array, Definiteness, Indices
+from mercer.kernels._algebra.wrappers import function_name
 from mercer.kernels._base import Kernel
 from mercer.kernels._domains import CALLABLE, Domain
-from mercer.kernels._expression import Expression
-from mercer.kernels._pair import Pair
-from mercer.kernels._wrappers import function_name
 
 
 class Custom(Kernel):

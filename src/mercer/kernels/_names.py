@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
-from mercer import _sweeps
-from mercer._core.simd import Term
-from mercer._samples import Samples
+from mercer._data.samples import Samples
+from mercer._engine.simd.loops import Term
+from mercer._formula.pair import Pair
+from mercer._runtime import sweeps
 from mercer.kernels._base import Kernel
 from mercer.kernels._custom import Custom, Foreign, PerPair
-from mercer.kernels._dot import Cosine, Linear, Polynomial, Sigmoid
-from mercer.kernels._histogram import AdditiveChi2, Chi2
-from mercer.kernels._pair import Pair
-from mercer.kernels._radial import Gaussian, Laplacian
+from mercer.kernels._vectors.dot import Cosine, Linear, Polynomial, Sigmoid
+from mercer.kernels._vectors.histogram import AdditiveChi2, Chi2
+from mercer.kernels._vectors.radial import Gaussian, Laplacian
 
 # scikit-learn's names, and the parameters that it passes to each.
 NAMED: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
@@ -37,7 +37,7 @@ def median_gamma(name: str, samples: Samples) -> float:
     subset = samples.take(np.random.default_rng(0).permutation(count)[:_MEDIAN_SAMPLES])
     pair = Pair(subset, subset)
     metric = pair.term_sum(_METRIC_UNDER_GAMMA.get(name, Term.DOT))
-    values = np.abs(np.triu(_sweeps.entries(pair.compile(metric, name)), 1))
+    values = np.abs(np.triu(sweeps.entries(pair.compile(metric, name)), 1))
     # Equal rows say nothing about the scale.
     return 1 / float(np.median(values[values > 0])) if values.any() else 1.0
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
-from mercer._memory import require_memory
+from mercer._formula.expression import Expression, constant
+from mercer._formula.pair import Pair
+from mercer._runtime.memory import require_memory
 from mercer._types import Array
-from mercer.kernels._expression import Expression, constant
-from mercer.kernels._pair import Pair
 
 _PLANES_AT_ONCE = 12  # bounds the tiles that each thread holds
 

@@ -1,18 +1,6 @@
 """What the author of a kernel needs: the pair's metrics, functions of them, and domains."""
 
-from mercer.kernels._domains import (
-    BOUNDS,
-    LENGTH,
-    NON_NEGATIVE,
-    NONE,
-    POSITIVE,
-    REAL,
-    Domain,
-    each,
-    number,
-    whole,
-)
-from mercer.kernels._expression import (
+from mercer._formula.expression import (
     Expression,
     clip,
     constant,
@@ -28,7 +16,19 @@ from mercer.kernels._expression import (
     sqrt,
     tanh,
 )
-from mercer.kernels._pair import Coordinate, Pair
+from mercer._formula.pair import Coordinate, Pair
+from mercer.kernels._domains import (
+    BOUNDS,
+    LENGTH,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    REAL,
+    Domain,
+    each,
+    number,
+    whole,
+)
 from mercer.kernels._tuning import Variable
 
 __all__ = [

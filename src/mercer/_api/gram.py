@@ -1,0 +1,97 @@
+"""The Gram matrix as an array."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from mercer._api import centering
+from mercer._data.samples import result_type
+from mercer._engine.jobs.store import Store
+from mercer._engine.simd import loops
+from mercer._matrix.dask import is_dask
+from mercer._matrix.gram import KernelMatrix
+from mercer._runtime import sweeps
+from mercer._runtime.execution import run
+from mercer._types import Array
+from mercer.kernels._names import as_kernel
+
+
+def gram(
+    X: Any,
+    Y: Any = None,
+    kernel: Any = "linear",
+    *,
+    out: Array | None = None,
+    center: bool = False,
+    normalize: bool = False,
+    **params: Any,
+) -> Array:
+    """Compute the matrix K_ij = k(x_i, y_j).
+
+    Parameters
+    ----------
+    X : samples
+        For a vector kernel: rows as an array, a list, a data frame or a sparse matrix.
+        If `X` or `Y` is a Dask array, the result is a lazy Dask array.
+    Y : samples, optional
+        `X` if None. Then one triangle is computed, and the result is exactly symmetric.
+    kernel : Kernel, str or callable
+        A kernel object, one of scikit-learn's names, or a function of two rows.
+    out : ndarray, optional
+        Where to write: an array or memory map of the result's shape and dtype.
+    center : bool
+        Centre in feature space, about the mean of `Y`.
+    normalize : bool
+        Divide by sqrt(k(x_i, x_i) k(y_j, y_j)). With `center`, it is the centred kernel that is
+        normalised.
+    **params
+        Parameters for a name or a function.
+
+    Returns
+    -------
+    ndarray of shape (len(X), len(Y))
+        float32 if all the input is, and else float64.
+    """
+    kernel = as_kernel(kernel, params)
+    if normalize and not center:
+        kernel = kernel.normalized()
+    if is_dask(X, Y):
+        if out is not None:
+            raise TypeError("A lazy result takes no out. Call its store or to_zarr method.")
+        from mercer._api.lazy_gram import lazy_gram
+
+        return cast(Array, lazy_gram(kernel, X, Y, center, normalize))
+    if out is None and not center:
+        matrix: Array = kernel(X, Y)
+        return matrix
+
+    pair = kernel._pair(X, Y)
+    dtype = result_type(pair.x, pair.y)
+    single = dtype is np.float32
+    if out is None:
+        out = sweeps.allocate(pair.shape, dtype)
+    centering.check_out(out, pair.shape, dtype)
+    x, y = (side.copy() if side.overlaps(out) else side for side in (pair.x, pair.y))
+    lazy = KernelMatrix(kernel, x, x if pair.symmetric else y, single)
+    if not center:
+        _store(lazy, out)
+    elif lazy.symmetric and not single and not normalize:
+        _store(lazy.uncentered(), out)
+        centering.center(out, out=out)
+    else:
+        # The means come first, so that float32 rounds only the centred entries.
+        lazy = lazy.centered()
+        _store(lazy, out)
+        if normalize:
+            centering.normalize(out, out=out, diagonals=lazy.centered_diagonals())
+    return out
+
+
+def _store(matrix: KernelMatrix, out: Array) -> None:
+    top_down = isinstance(out, np.memmap)
+    if loops.has_plain_rows(out):
+        run(Store(matrix.source, out, top_down))
+    elif loops.has_plain_rows(out.T):
+        run(Store(matrix.transposed().source, out.T, top_down))
+    else:
+        out[...] = matrix.toarray(out.dtype)

@@ -1,8 +1,0 @@
-from typing import Any
-
-from mercer._core.interning import Vocabulary
-from mercer._types import Array
-
-def read_trees(
-    trees: list[Any], name: str, vocabulary: Vocabulary
-) -> tuple[Array, Array, Array]: ...

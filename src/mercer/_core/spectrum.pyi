@@ -1,9 +1,0 @@
-from mercer._core.driver import Job
-from mercer._types import Array
-
-def reduce_rows(array: Array, count: int) -> Array: ...
-
-class Secular(Job):
-    nearest: Array
-    offsets: Array
-    def __init__(self, poles: Array, z: Array, rho: float) -> None: ...

@@ -1,5 +1,0 @@
-from mercer._core.source import Source
-
-class Triangle(Source):
-    nbytes: int
-    def __init__(self, source: Source, itemsize: int, max_bytes: float, side: int = 0) -> None: ...

@@ -1,0 +1,1 @@
+"""Samples of each kind, checked and read."""

@@ -1,0 +1,118 @@
+"""Graphs in any of their accepted forms, as one checked adjacency matrix."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mercer._data.adjacency import GraphReader
+from mercer._data.snapshot import is_networkx
+from mercer._engine.interning import Vocabulary
+from mercer._types import Array
+
+# Products of a few such weights stay within float64.
+MAX_WEIGHT = 1e50
+
+
+@dataclasses.dataclass(frozen=True)
+class Graphs:
+    """Graph i is the block of `adjacency` from node starts[i] to starts[i + 1]."""
+
+    adjacency: Any
+    labels: Array
+    starts: Array
+
+    def owner(self, node: int) -> int:
+        return int(self.starts.searchsorted(node, side="right")) - 1
+
+    def owner_of_edge(self, edge: int) -> int:
+        return self.owner(self.adjacency.indptr.searchsorted(edge, side="right") - 1)
+
+
+def read_graphs(
+    samples: list[Any], name: Callable[[int], str], vocabulary: Vocabulary | None
+) -> Graphs:
+    """`name(i)` is what errors call sample i. Without a vocabulary, labels are not read."""
+    reader, starts, has_matrices = GraphReader(vocabulary), [0], False
+    for i, sample in enumerate(samples):
+        try:
+            if is_networkx(sample):
+                _add_networkx(reader, sample)
+            else:
+                _add_matrix(reader, *(sample if _is_pair(sample) else (sample, None)))
+                has_matrices = True
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{name(i)} is not a valid graph: {error}") from None
+        starts.append(reader.n_nodes)
+    graphs = Graphs(*reader.finish(), np.array(starts, np.int64))
+    matrix = graphs.adjacency
+    if has_matrices:
+        matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if len(bad := np.flatnonzero(~((matrix.data > 0) & (matrix.data <= MAX_WEIGHT)))):
+        raise ValueError(
+            f"{name(graphs.owner_of_edge(bad[0]))} has the edge weight {matrix.data[bad[0]]}, "
+            f"but weights must be from 0 to {MAX_WEIGHT}."
+        )
+    if has_matrices and len(lopsided := (matrix != matrix.T).nonzero()[0]):
+        raise ValueError(
+            f"{name(graphs.owner(lopsided[0]))} is directed: its adjacency matrix A is not "
+            "symmetric. Only undirected graphs are supported, such as (A + A.T) / 2."
+        )
+    return graphs
+
+
+def node_positions(graph: Any, n_nodes: int) -> dict[Hashable, int]:
+    nodes = graph if is_networkx(graph) else range(n_nodes)
+    return dict(zip(nodes, range(n_nodes), strict=True))
+
+
+def _add_networkx(reader: GraphReader, graph: Any) -> None:
+    if graph.is_directed():
+        raise ValueError("it is directed, which is not supported. Use its to_undirected().")
+    if graph.is_multigraph():
+        raise ValueError("it is a multigraph, which is not supported. Merge its parallel edges.")
+    reader.add_networkx(graph)
+
+
+def _is_pair(sample: Any) -> bool:
+    """Tells (adjacency, labels) from a bare adjacency matrix with two rows."""
+    return (
+        isinstance(sample, tuple | list)
+        and len(sample) == 2
+        and (np.ndim(sample[0]) == 2 or np.size(sample[0]) == 0)
+    )
+
+
+def _add_matrix(reader: GraphReader, adjacency: Any, labels: Any) -> None:
+    matrix = adjacency.tocsr() if sparse.issparse(adjacency) else np.asarray(adjacency)
+    if matrix.shape == (0,):
+        matrix = matrix.reshape(0, 0)
+    if not matrix.ndim or matrix.dtype.kind not in "biuf":
+        raise TypeError(
+            "expected a networkx graph, a real adjacency matrix or an (adjacency, labels) pair, "
+            f"not this {type(adjacency).__name__}."
+        )
+    size = matrix.shape[0]
+    if matrix.shape != (size, size):
+        raise ValueError(f"its adjacency matrix must be square, not of shape {matrix.shape}.")
+    if isinstance(matrix, np.ndarray):
+        reader.add_dense(matrix.astype(float, copy=False))
+    else:
+        starts, columns = (part.astype(np.int64) for part in (matrix.indptr, matrix.indices))
+        if len(columns) and not 0 <= columns.min() <= columns.max() < size:
+            raise ValueError("its sparse adjacency matrix has a column out of range.")
+        reader.add_sparse(starts, columns, matrix.data.astype(float, copy=False))
+    if labels is not None and len(labels) != size:
+        raise ValueError(f"it has {size} nodes but {len(labels)} labels.")
+    if isinstance(labels, Mapping):
+        if labels.keys() != set(range(size)):
+            raise ValueError(f"the keys of its labels must be the positions 0 to {size - 1}.")
+        labels = [labels[node] for node in range(size)]
+    elif isinstance(labels, np.ndarray):
+        labels = labels.tolist()
+    reader.add_labels(repeat(None, size) if labels is None else labels)

@@ -1,0 +1,199 @@
+"""The one tile loop. Threads, symmetry, scratch memory, progress and Ctrl-C live here."""
+
+import os
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdlib cimport calloc, free, malloc, realloc
+
+from mercer._engine cimport threads
+from mercer._engine.threads cimport atomic_add, atomic_read, back_off, now
+
+cdef double POLL_SECONDS = 0.1
+cdef double SECONDS_PER_THREAD = 2e-5  # less work than this does not pay for waking a thread
+
+has_openmp = threads.has_openmp
+
+if hasattr(os, "register_at_fork"):
+    # A forked child would wait for ever on the parent's pool, whose threads it does not have.
+    os.register_at_fork(before=lambda: threads.dismiss_threads())
+
+
+def openmp_limit():
+    """The threads that OMP_NUM_THREADS, threadpoolctl or an enclosing region leave us."""
+    return threads.openmp_limit()
+
+
+cdef class Run:
+    cdef Job job
+    cdef object progress, error
+    cdef Py_ssize_t next_task, busy, stopped
+    cdef double next_poll
+
+
+cdef class Job:
+    """Something to do for each tile of a matrix. Subclasses call `lay_out` and define `visit`."""
+
+    cdef void lay_out(self, Py_ssize_t n_rows, Py_ssize_t n_cols, Py_ssize_t tile_rows,
+                      Py_ssize_t tile_cols, Order order, bint upper) noexcept:
+        self.n_rows, self.n_cols = n_rows, n_cols
+        self.tile_rows, self.tile_cols = max(tile_rows, 1), max(tile_cols, 1)
+        self.grid_rows = ceil_div(n_rows, self.tile_rows)
+        self.grid_cols = ceil_div(n_cols, self.tile_cols)
+        self.order, self.upper = order, upper
+
+    cdef Py_ssize_t n_tasks(self) noexcept nogil:
+        return self.grid_rows * (1 if self.order == DIAGONAL else self.grid_cols)
+
+    cdef bint locate(self, Py_ssize_t task, Tile* tile) noexcept nogil:
+        """Find the task's tile, and say whether it needs a visit."""
+        if self.order == DIAGONAL:
+            tile.i = tile.j = task
+        elif self.order == BY_ROWS:
+            tile.i = tile.turn = task // self.grid_cols
+            tile.j = task % self.grid_cols
+        else:
+            tile.i = task % self.grid_rows
+            tile.j = tile.turn = task // self.grid_rows
+            if self.upper:
+                # Round r pairs the blocks with i + j = r, so each block occurs in it once.
+                tile.j = (tile.turn - tile.i + self.grid_rows) % self.grid_rows
+        tile.row, tile.col = tile.i * self.tile_rows, tile.j * self.tile_cols
+        tile.rows = min(self.tile_rows, self.n_rows - tile.row)
+        tile.cols = min(self.tile_cols, self.n_cols - tile.col)
+        return not self.upper or tile.i <= tile.j
+
+    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
+        return False
+
+    def run(self, Py_ssize_t n_threads=1, progress=None):
+        """Visit every tile. `progress` is called now and then with the share that is done."""
+        cdef Run run = Run.__new__(Run)
+        run.job, run.progress, run.next_poll = self, progress, now() + POLL_SECONDS
+        n_threads = min(n_threads, self.n_tasks(), <Py_ssize_t>(self.seconds / SECONDS_PER_THREAD))
+        self.turns = <Py_ssize_t*>calloc(
+            max(self.grid_rows, self.grid_cols) + 1, sizeof(Py_ssize_t))
+        if self.turns == NULL:
+            raise MemoryError()
+        with nogil:
+            threads.in_parallel(1 if self.serial else max(n_threads, 1), work, <void*>run)
+        free(self.turns)
+        if run.error is not None:
+            try:
+                raise run.error
+            finally:
+                run.error = None
+
+
+cdef void work(void* run, int thread) noexcept nogil:
+    cdef Worker worker = Worker(run, thread == 0, 0, 0, NULL)
+    cdef Tile tile
+    cdef Py_ssize_t task, k
+    cdef long attempts = 0
+    atomic_add(&(<Run>run).busy, 1)
+    while not cancelled(&worker):
+        task = atomic_add(&(<Run>run).next_task, 1)
+        if task >= (<Run>run).job.n_tasks():
+            break
+        worker.depth = 0
+        if (<Run>run).job.locate(task, &tile):
+            (<Run>run).job.visit(&tile, &worker)
+    atomic_add(&(<Run>run).busy, -1)
+    for k in range(worker.n_buffers):
+        free(worker.buffers[k].memory)
+    free(worker.buffers)
+    # Only the calling thread sees Ctrl-C, so it keeps watch until the others are done.
+    while worker.leads and atomic_read(&(<Run>run).busy) and not cancelled(&worker):
+        attempts += 1
+        back_off(attempts)
+
+
+cdef bint cancelled(Worker* worker) noexcept nogil:
+    """Whether to give up. A tile that can take long asks this every few milliseconds."""
+    if worker.leads and now() > (<Run>worker.run).next_poll:
+        with gil:
+            poll(worker)
+    return atomic_read(&(<Run>worker.run).stopped) != 0
+
+
+cdef void poll(Worker* worker) noexcept:
+    cdef Run run = <Run>worker.run
+    try:
+        PyErr_CheckSignals()
+        if run.progress is not None:
+            run.progress(min(1.0, <double>atomic_read(&run.next_task) / max(run.job.n_tasks(), 1)))
+    except BaseException as error:
+        fail(worker, error)
+    run.next_poll = now() + POLL_SECONDS
+
+
+cdef bint fail(Worker* worker, object error) noexcept:
+    """Stop the run, which then raises its first error."""
+    cdef Run run = <Run>worker.run
+    if run.error is None:
+        run.error = error
+    atomic_add(&run.stopped, 1)
+    return True
+
+
+cdef bint overflowed(Worker* worker) noexcept nogil:
+    with gil:
+        return fail(worker, ValueError("An entry of the result overflows its precision."))
+
+
+cdef char* scratch(Worker* worker, Py_ssize_t size) noexcept nogil:
+    """Aligned memory that lasts for this tile. NULL means that the run has failed."""
+    cdef Buffer* buffer
+    if worker.depth == worker.n_buffers:
+        buffer = <Buffer*>realloc(worker.buffers, (worker.n_buffers + 1) * sizeof(Buffer))
+        if buffer == NULL:
+            return out_of_memory(worker, size)
+        buffer[worker.n_buffers] = Buffer(NULL, -1)
+        worker.buffers = buffer
+        worker.n_buffers += 1
+    buffer = &worker.buffers[worker.depth]
+    if buffer.size < size:
+        free(buffer.memory)
+        buffer.memory = <char*>malloc(size + 64)
+        buffer.size = size if buffer.memory else -1
+        if buffer.memory == NULL:
+            return out_of_memory(worker, size)
+    worker.depth += 1
+    return buffer.memory + (64 - <size_t>buffer.memory % 64)
+
+
+cdef char* out_of_memory(Worker* worker, Py_ssize_t size) noexcept with gil:
+    fail(worker, MemoryError(f"Cannot allocate {size:,} bytes of working memory for a tile."))
+    return NULL
+
+
+cdef bint await_turn(Worker* worker, Py_ssize_t* counter, Py_ssize_t turn) noexcept nogil:
+    """Tiles add to a block of the result in a fixed order, so sums do not depend on threads."""
+    cdef long attempts = 0
+    while atomic_read(counter) < turn:
+        if cancelled(worker):
+            return True
+        attempts += 1
+        back_off(attempts)
+    return False
+
+
+cdef void end_turn(Py_ssize_t* counter) noexcept nogil:
+    atomic_add(counter, 1)
+
+
+cdef class Each(Job):
+    """Calls ``function(i)`` for each i below `count`. It gains if the function drops the GIL."""
+
+    cdef object function
+
+    def __init__(self, function, Py_ssize_t count, double seconds):
+        self.function, self.seconds, self.uses_blas = function, seconds, True
+        self.lay_out(count, 1, 1, 1, BY_ROWS, False)
+
+    cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
+        with gil:
+            try:
+                self.function(tile.i)
+            except BaseException as error:
+                return fail(worker, error)
+        return False

@@ -1,0 +1,1 @@
+"""The vector loops, compiled for each instruction set."""

@@ -1,0 +1,1 @@
+"""Matrices that can fill any tile of themselves."""

@@ -1,0 +1,1 @@
+"""Formulas as data, and the metrics that they start from."""

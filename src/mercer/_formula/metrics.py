@@ -1,0 +1,136 @@
+"""Chooses how to compute a metric: directly, through BLAS, or over sparse rows."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mercer._data.rows import Rows
+from mercer._data.samples import Samples
+from mercer._engine.simd import loops
+from mercer._engine.simd.loops import Term
+from mercer._engine.source import Source
+from mercer._engine.sources.dense import Direct, Expanded, guard_ratio
+from mercer._engine.sources.sparse import SparseMetric
+from mercer._formula.expression import Expression, Input, suits_single
+from mercer._runtime.sweeps import entries
+from mercer._types import Array, Indices
+
+# From this many features on BLAS is faster, by instruction set; docs/performance.md has the method.
+BLAS_FEATURES = {
+    Term.SQUARED: {"baseline": 10, "avx2": 112, "avx512": 32},
+    Term.DOT: {"baseline": 4, "avx2": 256, "avx512": 64},
+}
+# Preparing for BLAS costs as much as this many direct multiplications.
+BLAS_WORK = 2e7
+BLAS_PAIRS = 50_000  # for distances, whose centre comes from a probe of 4,096 pairs
+# Longer float32 sums could round past the contract.
+MAX_SINGLE_FEATURES = 8192
+# A sparse column goes to the dense loops when this share of its entries is filled.
+DENSE_COLUMN_SHARE = 0.15
+DENSE_COLUMN_ROWS = 256
+DENSE_COLUMN_QUERIES = 8  # against fewer rows, the split costs more than it saves
+_PROBE_ROWS = 64
+
+
+def metric(term: Term, x: Samples, y: Samples, scales: Array | None = None) -> Expression:
+    """The sum of a term over the features. `scales` multiply the differences."""
+    left, right = x.rows, y.rows
+    needs_double = not (suits_single(left.magnitude) and suits_single(right.magnitude)) or (
+        scales is not None and not (suits_single(scales.min()) and suits_single(scales.max()))
+    )
+    if left.is_sparse or right.is_sparse:
+        return _sparse_metric(term, x, y, scales, needs_double)
+    needs_double = needs_double or left.values.shape[1] > MAX_SINGLE_FEATURES
+    return Expression(Input(lambda size: _dense_source(term, x, y, scales, size), needs_double))
+
+
+def _dense_source(term: Term, x: Samples, y: Samples, scales: Array | None, size: int) -> Source:
+    left, right = x.rows.dense(size), y.rows.dense(size)
+    if x is not y and left is right:
+        right = right.view()
+    narrow = None if scales is None else np.ascontiguousarray(scales, left.dtype)
+    if (
+        left.size * len(right) < BLAS_WORK
+        or term not in BLAS_FEATURES
+        or left.shape[1] < BLAS_FEATURES[term][loops.isa]
+        or min(len(left), len(right)) < 16
+    ):
+        return Direct(term, left, right, narrow)
+    if term == Term.DOT:
+        return Expanded(term, left, right)
+    # A short side repays shifting the rows no better than few features repay the guard.
+    is_thin = min(len(left), len(right)) < BLAS_FEATURES[term][loops.isa]
+    if is_thin or len(left) * len(right) < BLAS_PAIRS:
+        return Direct(term, left, right, narrow)
+    key = "centre", size, None if scales is None else scales.tobytes()
+    centre = y.shared(key, lambda root: _expansion_centre(root.rows, scales, size))
+    if centre is None:
+        return Direct(term, left, right, narrow)
+    return Expanded(term, left, right, narrow, centre)
+
+
+def _expansion_centre(rows: Rows, scales: Array | None, size: int) -> Array | None:
+    """A centre that outliers do not move. None if too many distances would cancel about it."""
+    random = np.random.default_rng(0)
+    count, features = rows.values.shape
+    probe = rows.values[random.choice(count, min(count, _PROBE_ROWS), replace=False)].astype(float)
+    distances = entries(Direct(Term.SQUARED, probe, probe, scales))
+    if not np.isfinite(distances).all():
+        return None
+    central = probe[np.argsort(np.median(distances, axis=1))[: max(1, 3 * len(probe) // 4)]]
+    # The jitter keeps equal columns from rounding all the same way in a long sum.
+    centre = central.mean(axis=0) + random.uniform(-0.05, 0.05, features) * central.std(axis=0)
+    norms = entries(Direct(Term.SQUARED, probe, centre[None], scales))
+    cancelled = np.count_nonzero(distances <= guard_ratio(size) * (norms + norms.T)) - len(probe)
+    return None if cancelled > 0.15 * distances.size else centre.astype(f"f{size}")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Split:
+    """Sparse rows as their well-filled columns, dense, and the rest."""
+
+    head: Samples
+    tail: Samples
+
+    @classmethod
+    def of(cls, samples: Samples, columns: Indices) -> "_Split":
+        head, tail = samples.rows.csr.split(columns)
+        return cls(Samples.check(head, samples.name, True), Samples.check(tail, samples.name, True))
+
+    def take(self, index: Indices) -> "_Split":
+        return _Split(self.head.take(index), self.tail.take(index))
+
+
+def _sparse_metric(
+    term: Term, x: Samples, y: Samples, scales: Array | None, needs_double: bool
+) -> Expression:
+    dense_part: Any = 0
+    is_wide = min(len(x), len(y)) >= DENSE_COLUMN_QUERIES
+    if is_wide and len(columns := y.shared("dense columns", _dense_columns)):
+        key = "split", columns.tobytes()
+        left, right = (side.derive(key, lambda root: _Split.of(root, columns)) for side in (x, y))
+        dense_part = metric(
+            term, left.head, right.head, None if scales is None else scales[columns]
+        )
+        x, y = left.tail, right.tail
+
+    def source(size: int) -> Source:
+        key = "own sums", term, None if scales is None else scales.tobytes()
+        sums = None
+        if term not in (Term.DOT, Term.MIN):
+            sums = [
+                s.derive(key, lambda root: root.rows.csr.own_sums(term, scales)) for s in (x, y)
+            ]
+        return SparseMetric(term, x.rows.csr, y.rows.csr, size, scales, sums)
+
+    total: Expression = Expression(Input(source, needs_double)) + dense_part
+    return total
+
+
+def _dense_columns(samples: Samples) -> Indices:
+    if len(samples) < DENSE_COLUMN_ROWS:
+        return np.empty(0, np.intp)
+    probe = samples.rows.values[:: len(samples) // DENSE_COLUMN_ROWS]
+    columns, counts = np.unique(probe.nonzero()[1], return_counts=True)
+    return np.asarray(columns[counts > DENSE_COLUMN_SHARE * probe.shape[0]], np.intp)

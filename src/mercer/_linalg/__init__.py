@@ -1,0 +1,1 @@
+"""Solvers, which see a matrix only through the operator protocol."""

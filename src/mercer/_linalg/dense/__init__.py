@@ -1,0 +1,1 @@
+"""Solvers that store the matrix."""

@@ -1,0 +1,61 @@
+"""Eigenpairs of a stored symmetric matrix.
+
+One LAPACK call would ignore Ctrl-C for minutes. So a large matrix is reduced to three
+diagonals, solved there and rotated back, all in short steps.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from mercer._linalg.dense.reductions import rotated, to_tridiagonal
+from mercer._linalg.dense.tridiagonal import tridiagonal_eigenpairs
+from mercer._matrix.arrays import MULTIPLY_SECONDS
+from mercer._runtime.execution import part_of, progress, serial_blas
+from mercer._types import Array
+
+BYTES_PER_ENTRY = 32  # the matrix included
+_LAPACK_ROWS = 1100
+
+
+def eigenpairs(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
+    """The `count` greatest eigenvalues, falling, and their vectors. It overwrites the matrix."""
+    size = len(matrix)
+    count = size if count is None else count
+    if size <= _LAPACK_ROWS:
+        with serial_blas.lifted() if size > 400 else serial_blas:
+            return _by_lapack(matrix, count)
+    with serial_blas, progress("Eigenpairs", 3 * size**3 * MULTIPLY_SECONDS) as report:
+        share = size / (size + count)
+        diagonals = to_tridiagonal(matrix, part_of(report, 0, share))
+        values, rows = tridiagonal_eigenpairs(*diagonals, count)
+        return values, rotated(matrix, 1, rows, part_of(report, (1 + share) / 2, (1 - share) / 2)).T
+
+
+def least_eigenvalue(matrix: Array) -> float:
+    """It overwrites the matrix."""
+    with serial_blas, progress("Eigenvalues", len(matrix) ** 3 * MULTIPLY_SECONDS) as report:
+        if len(matrix) <= _LAPACK_ROWS:
+            return -float(eigenpairs(-matrix, 1)[0][0])
+        diagonal, beside = to_tridiagonal(matrix, report)
+    scale = max(np.abs(diagonal).max(), np.abs(beside).max()) or 1  # bisection squares them
+    values = linalg.eigvalsh_tridiagonal(diagonal / scale, beside[:-1] / scale, "i", (0, 0))
+    return float(values[0] * scale)
+
+
+def with_stable_signs(vectors: Array) -> Array:
+    """Each vector's largest entry is positive. Of entries that tie but for rounding, the first."""
+    sizes = np.abs(vectors)
+    leading = (sizes >= (1 - 1e-6) * sizes.max(axis=0)).argmax(axis=0)
+    vectors *= np.sign(vectors[leading, np.arange(vectors.shape[1])])
+    return vectors
+
+
+def _by_lapack(matrix: Array, count: int) -> tuple[Array, Array]:
+    size, values = len(matrix), np.empty(0)
+    if 4 * count < size:
+        subset = size - count, size - 1
+        values, vectors = linalg.eigh(matrix.T, subset_by_index=subset, check_finite=False)
+    # The subset driver can come back empty, with no error, when eigenvalues cluster.
+    if len(values) < count or not count:
+        values, vectors = linalg.eigh(matrix.T, driver="evd", check_finite=False)
+    return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])

@@ -1,0 +1,1 @@
+"""The operator protocol, and a class for each structure of matrix."""

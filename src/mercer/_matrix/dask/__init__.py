@@ -1,0 +1,29 @@
+"""Dask input. Whoever has a Dask array has imported Dask, so this module need not."""
+
+import sys
+from typing import Any
+
+from mercer._matrix.gram import KernelMatrix
+
+
+def is_dask(*values: Any) -> bool:
+    """Whether any of them is a Dask array."""
+    kind = getattr(sys.modules.get("dask.array"), "Array", ())
+    return any(isinstance(value, kind) for value in values)
+
+
+def gathered(value: Any) -> Any:
+    """A Dask array's values. Anything else stays as it is."""
+    return value.compute() if is_dask(value) else value
+
+
+def placed(matrix: KernelMatrix, *inputs: Any) -> KernelMatrix:
+    """The matrix with its products on the current cluster, if it was made from a Dask array.
+
+    Dask's other schedulers have only this machine, where our own threads are quicker.
+    """
+    if not is_dask(*inputs) or "distributed" not in sys.modules:
+        return matrix
+    from mercer._matrix.dask.remote import on_current_cluster
+
+    return on_current_cluster(matrix)

@@ -1,0 +1,1 @@
+"""Settings, threads, progress, memory and the machine's rates."""

@@ -1,0 +1,190 @@
+"""Constants, and the sums and products of two kernels."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mercer._data.samples import Identity
+from mercer._formula.expression import Expression, constant
+from mercer._formula.pair import Pair
+from mercer._types import Array, Definiteness
+from mercer.kernels._base import Kernel
+from mercer.kernels._domains import BOUNDS, DEFAULT_BOUNDS, NON_NEGATIVE, Domain
+from mercer.kernels._tuning import Variable
+
+MAX_DEPTH = 150
+_SAFE_LOG = 600
+
+
+def _depth(kernel: Kernel) -> int:
+    level, depth = [kernel], 0
+    while level and depth <= MAX_DEPTH:
+        inner = {id(p): p for k in level for p in vars(k).values() if isinstance(p, Kernel)}
+        level, depth = list(inner.values()), depth + 1
+    return depth
+
+
+KERNEL = Domain(
+    f"a mercer kernel nested less than {MAX_DEPTH} deep",
+    lambda value: isinstance(value, Kernel) and _depth(value) < MAX_DEPTH,
+)
+
+
+def operand(kernel: Kernel, *needs_brackets: type) -> str:
+    """The kernel as it is written inside a larger expression."""
+    if isinstance(kernel, Constant) and kernel == Constant(kernel.c):
+        return repr(kernel.c)
+    return f"({kernel!r})" if isinstance(kernel, needs_brackets) else repr(kernel)
+
+
+def _log_diagonals(kernel: Kernel, pair: Pair) -> tuple[Array, Array]:
+    return pair.per_sample((Identity(kernel), "log diagonal"), kernel.log_diagonal)
+
+
+class Constant(Kernel):
+    """k(x, y) = c, on samples of any kind.
+
+    Parameters
+    ----------
+    c : float >= 0
+    c_bounds : (low, high) or "fixed"
+        Where a Gaussian process may move c.
+    """
+
+    c: float = 1.0
+    c_bounds: Any = DEFAULT_BOUNDS
+
+    domains = {"c": NON_NEGATIVE, "c_bounds": BOUNDS}
+    tunable = ("c",)
+    _stretches = True
+    stationary = True
+    requires_vector_input = False
+
+    def formula(self, pair: Pair) -> Expression:
+        return constant(self.c)
+
+    def formula_for_centering(self, pair: Pair) -> Expression:
+        return constant(0)
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        return constant(self.c > 0)
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return constant(self.c if by.name else 0)
+
+
+class Binary(Kernel):
+    k1: Kernel
+    k2: Kernel
+
+    domains = {"k1": KERNEL, "k2": KERNEL}
+    _chains_derivatives = True
+
+    @property
+    def _stretches(self) -> bool:
+        return self.k1._stretches and self.k2._stretches
+
+    @property
+    def requires_vector_input(self) -> bool:
+        # A part that picks columns by name needs the frame; the others check their own rows.
+        parts = [k for k in (self.k1, self.k2) if not isinstance(k, Constant)]
+        return bool(parts) and all(k.requires_vector_input for k in parts)
+
+    def is_stationary(self) -> bool:
+        return self.k1.is_stationary() and self.k2.is_stationary()
+
+    def _written(self, sign: str, *needs_brackets: type) -> str:
+        # Two bare numbers would read as a number.
+        both = isinstance(self.k1, Constant) and isinstance(self.k2, Constant)
+        left = repr(self.k1) if both else operand(self.k1, *needs_brackets)
+        return f"{left} {sign} {operand(self.k2, type(self), *needs_brackets)}"
+
+    def _grades(self, n_features: int | None) -> Iterator[Definiteness]:
+        return (k.definiteness(n_features) for k in (self.k1, self.k2))
+
+
+class Sum(Binary):
+    """k1(x, y) + k2(x, y), written ``k1 + k2``.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+    """
+
+    def formula(self, pair: Pair) -> Expression:
+        return self.k1.formula(pair) + self.k2.formula(pair)
+
+    def formula_for_centering(self, pair: Pair) -> Expression:
+        return self.k1.formula_for_centering(pair) + self.k2.formula_for_centering(pair)
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        if self.definiteness() != "positive":
+            return super().normalized_formula(pair)
+        totals = _log_diagonals(self, pair)
+        if all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in totals):
+            return super().normalized_formula(pair)
+        # The sum would leave float64, so mix the normalised parts by their shares of it.
+        mixed = constant(0)
+        for part in self.k1, self.k2:
+            shares = [
+                np.exp((own - np.where(total > -np.inf, total, 0)) / 2)
+                for own, total in zip(_log_diagonals(part, pair), totals, strict=True)
+            ]
+            mixed += part.normalized_formula(pair) * pair.outer_product(*shares)
+        return mixed
+
+    def log_diagonal(self, own: Pair) -> Array:
+        return np.asarray(np.logaddexp(self.k1.log_diagonal(own), self.k2.log_diagonal(own)))
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return self._inner_derivative("k1", pair, by) + self._inner_derivative("k2", pair, by)
+
+    def definiteness(self, n_features: int | None = None) -> Definiteness:
+        return max(self._grades(n_features), key=["positive", "conditional", "indefinite"].index)
+
+    def __repr__(self) -> str:
+        return self._written("+")
+
+
+class Product(Binary):
+    """k1(x, y) k2(x, y), written ``k1 * k2``.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+    """
+
+    def formula(self, pair: Pair) -> Expression:
+        return self.k1.formula(pair) * self.k2.formula(pair)
+
+    def formula_for_centering(self, pair: Pair) -> Expression:
+        if scaling := self._as_scaling():
+            return scaling[0] * scaling[1].formula_for_centering(pair)
+        return self.formula(pair)
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        with contextlib.suppress(ValueError):  # the diagonal may be positive only in the product
+            return self.k1.normalized_formula(pair) * self.k2.normalized_formula(pair)
+        return super().normalized_formula(pair)
+
+    def log_diagonal(self, own: Pair) -> Array:
+        return self.k1.log_diagonal(own) + self.k2.log_diagonal(own)
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        first, second = (self._inner_derivative(name, pair, by) for name in ("k1", "k2"))
+        return first * self.k2.formula(pair) + self.k1.formula(pair) * second
+
+    def definiteness(self, n_features: int | None = None) -> Definiteness:
+        if scaling := self._as_scaling():
+            return scaling[1].definiteness(n_features)
+        return "positive" if set(self._grades(n_features)) == {"positive"} else "indefinite"
+
+    def _as_scaling(self) -> tuple[float, Kernel] | None:
+        if isinstance(self.k1, Constant):
+            return self.k1.c, self.k2
+        return (self.k2.c, self.k1) if isinstance(self.k2, Constant) else None
+
+    def __repr__(self) -> str:
+        return self._written("*", Sum)

@@ -1,0 +1,80 @@
+"""The dot product under a matrix."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.lapack import dpstrf
+
+from mercer._data.rows import as_floats
+from mercer._data.samples import Identity, Samples
+from mercer._formula.expression import Expression
+from mercer._formula.pair import Pair
+from mercer._runtime.execution import serial_blas
+from mercer._types import Array
+from mercer.kernels._base import Kernel
+from mercer.kernels._domains import Domain
+from mercer.kernels._vectors.dot import Linear, cosine
+
+
+def _factor(A: Any) -> Array | None:
+    """R with R'R = A. None unless A is symmetric and positive semidefinite within its rounding."""
+    A = as_floats(A.toarray() if sparse.issparse(A) else A, "A", ensure_all_finite=True)
+    if A.shape[0] != A.shape[1]:
+        return None
+    # Powers of two bring the diagonal near 1 exactly, so that the features' units do not matter.
+    units = np.ldexp(1.0, np.frexp(np.diag(A))[1] // 2)
+    balanced = A / units / units[:, None]
+    with serial_blas:
+        upper, pivots, rank, _ = dpstrf((balanced + balanced.T) / 2)
+        factor = np.zeros((max(rank, 1), len(A)))
+        factor[:rank, pivots - 1] = np.triu(upper[:rank])
+        residual = abs(factor.T @ factor - balanced).max()
+    return factor * units if residual <= (1e-5 if A.itemsize == 4 else 1e-10) else None
+
+
+class Bilinear(Kernel):
+    """k(x, y) = x'Ay.
+
+    Parameters
+    ----------
+    A : array-like of shape (n_features, n_features)
+        Symmetric and positive semidefinite.
+    """
+
+    A: Any
+
+    domains = {
+        "A": Domain(
+            "a symmetric, positive semidefinite matrix",
+            lambda A: np.ndim(A) == 2 and _factor(A) is not None,
+        )
+    }
+
+    def formula(self, pair: Pair) -> Expression:
+        return self._whitened(pair).dot()
+
+    def formula_for_centering(self, pair: Pair) -> Expression:
+        pair = pair.with_scales_applied()
+        rows = pair.y.root.rows
+        if not (rows.is_sparse or pair.x.rows.is_sparse) and len(rows.values):
+            # An offset goes before the product can round the differences away.
+            origin = rows.dense(8)[0]
+            _ = pair.n_features
+            pair = pair.mapped(("less", origin.tobytes()), lambda s: s.rows.values - origin)
+        return -0.5 * self._whitened(pair).squared_distance().in_double()
+
+    def normalized_formula(self, pair: Pair) -> Expression:
+        return cosine(self._whitened(pair))
+
+    def _whitened(self, pair: Pair) -> Pair:
+        if pair.n_features != (size := np.shape(self.A)[0]):
+            raise ValueError(f"{pair.x.name} has {pair.n_features} features, but A has {size}.")
+
+        def whiten(samples: Samples) -> Any:
+            factor = pair.y.shared((Identity(self.A), "factor"), lambda _: _factor(self.A))
+            if factor is None:
+                raise ValueError("Bilinear's A has been changed, and is no longer valid.")
+            return Linear()(samples.rows.values, factor)
+
+        return pair.mapped((Identity(self.A), "whitened"), whiten)

@@ -1,0 +1,204 @@
+"""Kernels that decay exponentially with a distance."""
+
+import abc
+import math
+from typing import Any
+
+from mercer._formula.expression import Expression, apply, clip, decay, minimum, polynomial
+from mercer._formula.pair import Pair
+from mercer._types import Definiteness
+from mercer.kernels._base import Kernel
+from mercer.kernels._domains import (
+    BOUNDS,
+    DEFAULT_BOUNDS,
+    GAMMA_BOUNDS,
+    LENGTH,
+    NON_NEGATIVE,
+    NONE,
+    Domain,
+    each,
+    number,
+)
+from mercer.kernels._tuning import Variable
+
+# Beyond this exp(-z) is 0, and a factor that went on growing would overflow.
+_FAR = 800
+
+
+class Correlation(Kernel):
+    """A function of x - y that is 1 at 0."""
+
+    stationary = True
+    unit_diagonal = True
+
+
+def valid_up_to(dimension: float, n_features: int | None) -> Definiteness:
+    return "positive" if n_features is not None and n_features <= dimension else "indefinite"
+
+
+class Radial(Correlation):
+    """A function of the distance, once each feature is divided by its length scale."""
+
+    _stretches = True
+
+    @abc.abstractmethod
+    def _slope(self, pair: Pair) -> Expression:
+        """-r dk/dr, which is the derivative by the logarithm of a common length scale."""
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        if by.feature is None:
+            return self._slope(pair)
+        scaled, _ = pair.over_length(getattr(self, "length_scale", 1))
+        part = minimum(scaled.feature(by.feature).squared_distance(), 1e300)
+        return self._slope(pair) / clip(scaled.squared_distance(), 1e-290, 1e300) * part
+
+
+def gaussian_slope(exponent: Expression) -> Expression:
+    """-r d/dr of exp(-exponent), for an exponent proportional to r^2."""
+    return 2 * minimum(exponent, _FAR) * decay(exponent)
+
+
+class Bandwidth(Correlation):
+    """A kernel whose width is given as gamma, or as sigma with gamma = 1 / (2 sigma^2)."""
+
+    gamma: float | None = None
+    sigma: float | None = None
+
+    domains = {"gamma": NON_NEGATIVE | NONE, "sigma": LENGTH | NONE}
+
+    def __post_init__(self) -> None:
+        if self.gamma is not None and self.sigma is not None:
+            raise ValueError(f"Give {type(self).__name__} either gamma or sigma, not both.")
+
+    def _gamma(self, pair: Pair, relative: float = 1) -> float:
+        if self.sigma is not None:
+            self.__post_init__()
+            return 0.5 / self.sigma**2
+        return relative / pair.n_features if self.gamma is None else self.gamma
+
+
+class Gaussian(Bandwidth, Radial):
+    """k(x, y) = exp(-gamma |x - y|^2), scikit-learn's "rbf".
+
+    Parameters
+    ----------
+    gamma : float >= 0, optional
+        1 / n_features if both are None.
+    sigma : float > 0, optional
+        Sets gamma = 1 / (2 sigma^2). It is the length scale of scikit-learn's RBF.
+    relative_gamma : float >= 0
+        If both are None, gamma = relative_gamma / n_features, and a Gaussian process tunes this.
+    gamma_bounds, sigma_bounds : (low, high) or "fixed"
+        Where a Gaussian process may move gamma or relative_gamma, and sigma.
+    """
+
+    relative_gamma: float = 1.0
+    gamma_bounds: Any = GAMMA_BOUNDS
+    sigma_bounds: Any = DEFAULT_BOUNDS
+
+    domains = Bandwidth.domains | {
+        "relative_gamma": NON_NEGATIVE,
+        "gamma_bounds": BOUNDS,
+        "sigma_bounds": BOUNDS,
+    }
+
+    def formula(self, pair: Pair) -> Expression:
+        return decay(pair.squared_distance(self._gamma(pair, self.relative_gamma)))
+
+    def _slope(self, pair: Pair) -> Expression:
+        return gaussian_slope(pair.squared_distance(self._gamma(pair, self.relative_gamma)))
+
+    def derivative(self, pair: Pair, by: Variable) -> Expression:
+        return super().derivative(pair, by) * (1 if by.name in (None, "sigma") else -0.5)
+
+    def _tuned(self) -> dict[str, Any]:
+        if self.sigma is not None:
+            return {"sigma": self.sigma_bounds}
+        return {"relative_gamma" if self.gamma is None else "gamma": self.gamma_bounds}
+
+
+class Exponential(Bandwidth):
+    """k(x, y) = exp(-gamma |x - y|), with the Euclidean distance.
+
+    Parameters
+    ----------
+    gamma : float >= 0, optional
+        1 / n_features if both are None.
+    sigma : float > 0, optional
+        Sets gamma = 1 / (2 sigma^2).
+    """
+
+    def formula(self, pair: Pair) -> Expression:
+        return decay(pair.distance(self._gamma(pair)))
+
+
+class Laplacian(Correlation):
+    """k(x, y) = exp(-gamma sum_i |x_i - y_i|).
+
+    Parameters
+    ----------
+    gamma : float >= 0, optional
+        1 / n_features if None.
+    """
+
+    gamma: float | None = None
+
+    domains = {"gamma": NON_NEGATIVE | NONE}
+
+    def formula(self, pair: Pair) -> Expression:
+        return decay(pair.l1_distance(1 / pair.n_features if self.gamma is None else self.gamma))
+
+
+class Matern(Radial):
+    """k(x, y) = 2 (z / 2)^nu K_nu(z) / Gamma(nu), with z = sqrt(2 nu) |x - y| / length_scale.
+
+    Parameters
+    ----------
+    length_scale : float > 0, or one for each feature
+    nu : float in (0, 1000], or infinity
+        The smoothness. Half-integers below 20 and infinity, the Gaussian, need no Bessel function
+        and are faster.
+    length_scale_bounds : (low, high) or "fixed"
+        Where a Gaussian process may move the length scale.
+    """
+
+    length_scale: Any = 1.0
+    nu: float = 1.5
+    length_scale_bounds: Any = DEFAULT_BOUNDS
+
+    tunable = ("length_scale",)
+    domains = {
+        "length_scale_bounds": BOUNDS,
+        "length_scale": each(LENGTH),
+        "nu": number("a number in (0, 1000]", lambda nu: 0 < nu <= 1000)
+        | Domain("infinity", lambda nu: nu == math.inf),
+    }
+
+    def formula(self, pair: Pair) -> Expression:
+        argument = self._argument(pair)
+        return decay(argument) if self.nu == math.inf else _matern(argument, self.nu)
+
+    def _slope(self, pair: Pair) -> Expression:
+        z, nu = self._argument(pair), self.nu
+        if nu == math.inf:
+            return gaussian_slope(z)
+        if nu == 0.5:
+            return minimum(z, _FAR) * decay(z)
+        if nu < 1.5:
+            return 2 * nu * (_matern(z, nu + 1) - _matern(z, nu))
+        return minimum(z, _FAR) ** 2 * _matern(z, nu - 1) / (2 * nu - 2)
+
+    def _argument(self, pair: Pair) -> Expression:
+        """z, or the Gaussian's exponent."""
+        pair, factor = pair.over_length(self.length_scale)
+        if self.nu == math.inf:
+            return pair.squared_distance(0.5 * factor**2)
+        return pair.distance(math.sqrt(2 * self.nu) * factor)
+
+
+def _matern(z: Expression, nu: float) -> Expression:
+    if nu % 1 != 0.5 or nu > 20:
+        return apply("matern", z, nu)
+    p = int(nu)
+    coefficients = [2**k * math.comb(p, k) / math.perm(2 * p, k) for k in range(p, -1, -1)]
+    return polynomial(minimum(z, _FAR), coefficients) * decay(z)
