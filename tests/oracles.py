@@ -1,7 +1,7 @@
 """Naive kernels in extended precision, and the accuracy contract as an assertion."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from mercer import kernels
 
@@ -41,6 +41,13 @@ def matern_5_2(X, Y, length_scale):
 
 def centered(cross, train):
     return cross - cross.mean(axis=1, keepdims=True) - train.mean(axis=0) + train.mean()
+
+
+def bordered_solution(K, y, shift):
+    ones = np.ones((len(K), 1))
+    system = np.block([[K + np.diag(shift), ones], [ones.T, 0]])
+    solution = linalg.solve(system, np.concatenate([y, np.zeros_like(y[:1])]))
+    return solution[:-1], solution[-1]
 
 
 def basic_kernels(gamma):

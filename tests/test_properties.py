@@ -7,11 +7,11 @@ import numpy as np
 import oracles
 import psutil
 import pytest
+from forms import FORMS
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
-from test_gram import FORMS
 
 import mercer
 from mercer import geometry, kernels

@@ -20,9 +20,6 @@ from mercer.kernels import (
     Diffusion,
     RandomWalk,
     WeisfeilerLehman,
-    _random_walk,
-    _trees,
-    _weisfeiler_lehman,
 )
 
 CLASSES = np.arange(40) % 2

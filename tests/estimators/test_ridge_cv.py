@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from oracles import bordered_solution
 from sklearn import kernel_ridge
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV, KFold
-from test_ridge import bordered_solution
 
 import mercer
 from mercer import KernelRidge, KernelRidgeCV, kernels

@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import bordered_solution
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist, pdist
 from sklearn import kernel_ridge, linear_model
@@ -23,13 +24,6 @@ def data(rng):
     X = rng.normal(size=(330, 4))
     Y = np.column_stack([np.sin(X[:, 0]), X[:, 1] * X[:, 2]]) + rng.normal(3, 0.1, (330, 2))
     return X[:300], Y[:300], X[300:]
-
-
-def bordered_solution(K, y, shift):
-    ones = np.ones((len(K), 1))
-    system = np.block([[K + np.diag(shift), ones], [ones.T, 0]])
-    solution = linalg.solve(system, np.concatenate([y, np.zeros_like(y[:1])]))
-    return solution[:-1], solution[-1]
 
 
 @pytest.mark.parametrize("solver", ["auto", "cholesky", "cg"])
