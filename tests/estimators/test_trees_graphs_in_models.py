@@ -21,6 +21,7 @@ from mercer.kernels import (
     RandomWalk,
     WeisfeilerLehman,
 )
+from mercer.kernels._structured import random_walk, trees, weisfeiler_lehman
 
 CLASSES = np.arange(40) % 2
 

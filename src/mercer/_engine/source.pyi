@@ -24,7 +24,7 @@ class Stored(Source):
 class Gathered(Source):
     def __init__(self, array: Array, rows: Indices, cols: Indices, symmetric: bool) -> None: ...
 
-class Constant(Source):
+class Uniform(Source):
     def __init__(
         self, value: float, shape: tuple[int, int], itemsize: int, symmetric: bool
     ) -> None: ...

@@ -182,7 +182,7 @@ cdef class Gathered(Source):
         return False
 
 
-cdef class Constant(Source):
+cdef class Uniform(Source):
     """One value everywhere."""
 
     cdef double value

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mercer._data.samples import Samples
 from mercer._engine.simd.loops import Term
-from mercer._engine.source import Constant, Source
+from mercer._engine.source import Source, Uniform
 from mercer._engine.sources.coordinatewise import Coordinatewise
 from mercer._engine.sources.dense import Direct
 from mercer._engine.sources.formula import Formula, StoreResults
@@ -302,7 +302,7 @@ class Pair:
     ) -> Formula:
         symmetric = self.x is self.y
         sources = [
-            Constant(0, self.shape, size, symmetric) if node is None else node.make(size)
+            Uniform(0, self.shape, size, symmetric) if node is None else node.make(size)
             for node in inputs
         ]
         return Formula(program, tuple(sources), symmetric, kernel)

@@ -6,7 +6,7 @@ Solvers hold BLAS at one thread: its idle workers would otherwise spin against t
 import numpy as np
 
 from mercer._engine.jobs.factor import Gemm
-from mercer._engine.jobs.product import Product
+from mercer._engine.jobs.product import MatrixProduct
 from mercer._engine.simd import loops
 from mercer._engine.source import Stored
 from mercer._runtime.execution import run
@@ -26,7 +26,7 @@ def matmul(a: Array, b: Array) -> Array:
         return np.asarray(a @ b.astype(a.dtype, copy=False))
     if b.shape[1] <= _FEW_COLUMNS:
         plain, transposed = _as_rows(a)
-        product = run(Product(Stored(plain, a.itemsize), b, transposed)).result
+        product = run(MatrixProduct(Stored(plain, a.itemsize), b, transposed)).result
         return product.astype(a.dtype, copy=False)
     return add_product(np.empty((len(a), b.shape[1]), a.dtype), 1, a, b, beta=0)
 

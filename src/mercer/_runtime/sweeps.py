@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._engine.jobs.product import Product
+from mercer._engine.jobs.product import MatrixProduct
 from mercer._engine.jobs.store import Store, StoreDiagonal
 from mercer._engine.simd import loops
 from mercer._engine.source import Source
@@ -40,7 +40,7 @@ def product(source: Source, columns: Array, transposed: bool = False) -> Array:
     """In float64, for a vector or for the columns of a matrix."""
     if columns.ndim == 1:
         return product(source, columns[:, None], transposed)[:, 0]
-    return run(Product(source, columns, transposed), "Kernel product").result
+    return run(MatrixProduct(source, columns, transposed), "Kernel product").result
 
 
 def narrowed(values: Array, dtype: Any) -> Array:

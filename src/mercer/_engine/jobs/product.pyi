@@ -4,7 +4,7 @@ from mercer._types import Array
 class Multiplication(Sweep):
     result: Array
 
-class Product(Multiplication):
+class MatrixProduct(Multiplication):
     def __init__(self, source: Source, columns: Array, transposed: bool = False) -> None: ...
 
 class NormalProduct(Multiplication):

@@ -85,7 +85,7 @@ cdef class Multiplication(Sweep):
         return False
 
 
-cdef class Product(Multiplication):
+cdef class MatrixProduct(Multiplication):
     """K V, or K' V. Each tile of a symmetric K serves both of its places."""
 
     cdef bint transposed
