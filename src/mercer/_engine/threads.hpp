@@ -54,5 +54,9 @@ inline void back_off(long attempts) {
 
 template <class T> T atomic_read(T* value) { return __atomic_load_n(value, __ATOMIC_ACQUIRE); }
 template <class T> T atomic_add(T* value, T step) { return __atomic_fetch_add(value, step, __ATOMIC_SEQ_CST); }
+template <class T> void atomic_write(T* value, T next) { __atomic_store_n(value, next, __ATOMIC_RELEASE); }
+template <class T> bool compare_and_swap(T* value, T expected, T next) {
+  return __atomic_compare_exchange_n(value, &expected, next, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
 
 }  // namespace mercer

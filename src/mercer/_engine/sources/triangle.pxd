@@ -7,7 +7,7 @@ cdef class Triangle(Source):
     cdef Source source
     cdef object memory
     cdef char* entries
-    cdef char* loaded
+    cdef Py_ssize_t* states  # a `State` for each tile that is kept
     cdef readonly Py_ssize_t n_panels
 
     cdef Matrix panel(self, Py_ssize_t j, Py_ssize_t row, Py_ssize_t rows) noexcept nogil
