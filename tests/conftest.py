@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from mercer._engine.simd import loops
 from mercer._formula import metrics
+from mercer._runtime import rates
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -35,9 +36,9 @@ def rng():
 @pytest.fixture(params=["direct", "blas"])
 def path(request, monkeypatch):
     """Sends small inputs the way that large ones go, the probe for clusters being blind."""
-    monkeypatch.setattr(metrics, "BLAS_WORK", 0 if request.param == "blas" else np.inf)
-    monkeypatch.setattr(metrics, "BLAS_PAIRS", 0)
-    for by_isa in metrics.BLAS_FEATURES.values():
+    monkeypatch.setattr(rates, "BLAS_MULTIPLICATIONS", 0 if request.param == "blas" else np.inf)
+    monkeypatch.setattr(rates, "BLAS_DISTANCE_PAIRS", 0)
+    for by_isa in rates.BLAS_DISTANCE_FEATURES, rates.BLAS_DOT_FEATURES:
         for name in by_isa:
             monkeypatch.setitem(by_isa, name, 1)
     monkeypatch.setattr(metrics, "guard_ratio", lambda _: -1)

@@ -27,6 +27,7 @@ extensions = [
   '_engine/jobs/store',
   '_engine/jobs/tally',
   '_engine/jobs/tridiagonal',
+  '_engine/rates',
   '_engine/simd/loops',
   '_engine/source',
   '_engine/sources/coordinatewise',

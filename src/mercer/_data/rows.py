@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 from mercer._engine.simd import loops
 from mercer._engine.sources.sparse import Csr
+from mercer._runtime import rates
 from mercer._runtime.execution import for_each
 from mercer._types import Array, Indices
 
@@ -128,7 +129,7 @@ def _extent(values: Array) -> tuple[float, float]:
     def scan(k: int) -> None:
         extents[k] = loops.extent(parts[k])
 
-    for_each(scan, len(parts), 1e-10 * values.nbytes)
+    for_each(scan, len(parts), values.nbytes / 8 * rates.READ)
     return float(extents[:, 0].min()), float(extents[:, 1].max())
 
 

@@ -8,11 +8,7 @@ cdef void syrk(int itemsize, double alpha, Matrix a, bint transpose_a, double be
                Matrix c) noexcept nogil
 cdef void solve_upper(int itemsize, Matrix u, bint transposed, Matrix b) noexcept nogil
 cdef bint factor_upper(int itemsize, Matrix a) noexcept nogil
-cdef void reduce_rows(Matrix a, Py_ssize_t count, double* beside, double* taus,
+cdef void reduce_rows(Matrix a, Py_ssize_t count, double* off_diagonal, double* taus,
                       double* work) noexcept nogil
 cdef bint secular_root(const double* poles, const double* z, Py_ssize_t size, double rho,
                        Py_ssize_t index, double* gaps) noexcept nogil
-
-
-cdef inline double blas_seconds(int itemsize, double multiplications) noexcept nogil:
-    return multiplications * itemsize * 6e-12

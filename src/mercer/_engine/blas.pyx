@@ -122,14 +122,14 @@ cdef bint factor_upper(int itemsize, Matrix a) noexcept nogil:
     return info == 0
 
 
-cdef void reduce_rows(Matrix a, Py_ssize_t count, double* beside, double* taus,
+cdef void reduce_rows(Matrix a, Py_ssize_t count, double* off_diagonal, double* taus,
                       double* work) noexcept nogil:
     """One panel of dsytrd, on the upper triangle. `work` holds `count` rows."""
     cdef blas_int n = a.rows, lda = max(a.stride, 1), width = count, rest = a.rows - count
     cdef double minus_one = -1, one = 1
     cdef double* data = <double*>a.data
     enter()
-    dlatrd("L", &n, &width, data, &lda, beside, taus, work, &n)
+    dlatrd("L", &n, &width, data, &lda, off_diagonal, taus, work, &n)
     if rest:
         dsyr2k("L", "N", &rest, &width, &minus_one, data + count, &lda, work + count, &n, &one,
                data + count * (a.stride + 1), &lda)

@@ -6,10 +6,10 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport calloc, free, malloc, realloc
 
 from mercer._engine cimport threads
+from mercer._engine.rates cimport rates
 from mercer._engine.threads cimport atomic_add, atomic_read, back_off, now
 
-cdef double POLL_SECONDS = 0.1
-cdef double SECONDS_PER_THREAD = 2e-5  # less work than this does not pay for waking a thread
+cdef double POLL_SECONDS = 0.1  # between two looks at Ctrl-C and the progress bar
 
 has_openmp = threads.has_openmp
 
@@ -69,7 +69,9 @@ cdef class Job:
         """Visit every tile. `progress` is called now and then with the share that is done."""
         cdef Run run = Run.__new__(Run)
         run.job, run.progress, run.next_poll = self, progress, now() + POLL_SECONDS
-        n_threads = min(n_threads, self.n_tasks(), <Py_ssize_t>(self.seconds / SECONDS_PER_THREAD))
+        n_threads = min(n_threads, self.n_tasks())
+        if self.seconds < n_threads * rates.THREAD_WAKE:  # each thread must repay its waking
+            n_threads = <Py_ssize_t>(self.seconds / rates.THREAD_WAKE)
         self.turns = <Py_ssize_t*>calloc(
             max(self.grid_rows, self.grid_cols) + 1, sizeof(Py_ssize_t))
         if self.turns == NULL:

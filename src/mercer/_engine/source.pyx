@@ -7,12 +7,14 @@ from libc.math cimport sqrt
 from libc.string cimport memcpy
 
 from mercer._engine.driver cimport cancelled, ceil_div, fail, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport as_matrix, entry, loops_for, part
 
 cnp.import_array()
 
 cdef Py_ssize_t SIDE = 192  # a float64 tile fits in 512 kB of L2; a multiple of each register block
 cdef double TILE_SECONDS = 0.1  # keeps Ctrl-C prompt
+cdef double COSTLY_ENTRY_SECONDS = 1e-7  # above this, even a small matrix is cut up for threads
 
 ctypedef fused real:
     float
@@ -82,9 +84,10 @@ cdef class Source:
         """This ignores the number of threads, so that the result's bits do too."""
         cdef Py_ssize_t longer = max(self.n_rows, self.n_cols, 1)
         cdef Py_ssize_t shorter = max(min(self.n_rows, self.n_cols), 1)
-        cdef Py_ssize_t least = 48 if self.entry_seconds > 1e-7 else 96  # so that threads share it
+        cdef Py_ssize_t least = 48 if self.entry_seconds > COSTLY_ENTRY_SECONDS else 96
         cdef Py_ssize_t side = min(self.side, max(least, 48 * ceil_div(longer, 48 * 6)))
-        side = max(1, min(side, <Py_ssize_t>sqrt(TILE_SECONDS / max(self.entry_seconds, 1e-12))))
+        if side * side * self.entry_seconds > TILE_SECONDS:
+            side = max(1, <Py_ssize_t>sqrt(TILE_SECONDS / self.entry_seconds))
         if not self.symmetric and side < self.n_cols <= min(2 * side, self.n_rows // 8):
             return Shape(max(side * side // self.n_cols // 12 * 12, 1), self.n_cols)  # whole rows
         if self.symmetric or shorter >= side:
@@ -141,7 +144,7 @@ cdef class Stored(Source):
     def __init__(self, cnp.ndarray array, int itemsize, bint symmetric=False):
         self.array, self.matrix = array, as_matrix(array)
         self.stored_itemsize = cnp.PyArray_ITEMSIZE(array)
-        self.describe(self.matrix.rows, self.matrix.cols, itemsize, symmetric, 5e-10)
+        self.describe(self.matrix.rows, self.matrix.cols, itemsize, symmetric, rates.TILE_PASS)
 
     cdef Matrix locate(self, Tile* tile) noexcept nogil:
         return part(self.matrix, tile.row, tile.rows, tile.col, tile.cols, self.stored_itemsize)
@@ -167,7 +170,7 @@ cdef class Gathered(Source):
 
     def __init__(self, cnp.ndarray array, rows, cols, bint symmetric):
         self.array, self.matrix, self.rows, self.cols = array, as_matrix(array), rows, cols
-        self.describe(len(rows), len(cols), 8, symmetric, 2e-9)
+        self.describe(len(rows), len(cols), 8, symmetric, rates.GATHER)
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
         cdef int size = cnp.PyArray_ITEMSIZE(self.array)
@@ -189,7 +192,7 @@ cdef class Uniform(Source):
 
     def __init__(self, double value, shape, int itemsize, bint symmetric):
         self.value = value
-        self.describe(shape[0], shape[1], itemsize, symmetric, 1e-10)
+        self.describe(shape[0], shape[1], itemsize, symmetric, rates.VECTOR_ADD)
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
         self.loops.fill(out, self.value, tile.rows * tile.cols)
@@ -203,7 +206,7 @@ cdef class Callback(Source):
 
     def __init__(self, function, shape, int itemsize, bint symmetric, Py_ssize_t diagonal_side):
         self.function, self.serial = function, True
-        self.describe(shape[0], shape[1], itemsize, symmetric, 1e-7)
+        self.describe(shape[0], shape[1], itemsize, symmetric, rates.CALLBACK_ENTRY)
         self.side, self.diagonal_side = 512, diagonal_side
 
     cdef Shape tile_shape(self) noexcept:

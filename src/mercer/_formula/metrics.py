@@ -13,17 +13,11 @@ from mercer._engine.source import Source
 from mercer._engine.sources.dense import Direct, Expanded, guard_ratio
 from mercer._engine.sources.sparse import SparseMetric
 from mercer._formula.expression import Expression, Input, suits_single
+from mercer._runtime import rates
 from mercer._runtime.sweeps import entries
 from mercer._types import Array, Indices
 
-# From this many features on BLAS is faster, by instruction set; docs/performance.md has the method.
-BLAS_FEATURES = {
-    Term.SQUARED: {"baseline": 10, "avx2": 112, "avx512": 32},
-    Term.DOT: {"baseline": 4, "avx2": 256, "avx512": 64},
-}
-# Preparing for BLAS costs as much as this many direct multiplications.
-BLAS_WORK = 2e7
-BLAS_PAIRS = 50_000  # for distances, whose centre comes from a probe of 4,096 pairs
+_BLAS_FEATURES = {Term.SQUARED: rates.BLAS_DISTANCE_FEATURES, Term.DOT: rates.BLAS_DOT_FEATURES}
 # Longer float32 sums could round past the contract.
 MAX_SINGLE_FEATURES = 8192
 # A sparse column goes to the dense loops when this share of its entries is filled.
@@ -51,17 +45,17 @@ def _dense_source(term: Term, x: Samples, y: Samples, scales: Array | None, size
         right = right.view()
     narrow = None if scales is None else np.ascontiguousarray(scales, left.dtype)
     if (
-        left.size * len(right) < BLAS_WORK
-        or term not in BLAS_FEATURES
-        or left.shape[1] < BLAS_FEATURES[term][loops.isa]
+        left.size * len(right) < rates.BLAS_MULTIPLICATIONS
+        or term not in _BLAS_FEATURES
+        or left.shape[1] < _BLAS_FEATURES[term][loops.isa]
         or min(len(left), len(right)) < 16
     ):
         return Direct(term, left, right, narrow)
     if term == Term.DOT:
         return Expanded(term, left, right)
     # A short side repays shifting the rows no better than few features repay the guard.
-    is_thin = min(len(left), len(right)) < BLAS_FEATURES[term][loops.isa]
-    if is_thin or len(left) * len(right) < BLAS_PAIRS:
+    is_thin = min(len(left), len(right)) < _BLAS_FEATURES[term][loops.isa]
+    if is_thin or len(left) * len(right) < rates.BLAS_DISTANCE_PAIRS:
         return Direct(term, left, right, narrow)
     key = "centre", size, None if scales is None else scales.tobytes()
     centre = y.shared(key, lambda root: _expansion_centre(root.rows, scales, size))

@@ -12,14 +12,16 @@ import threadpoolctl
 from tqdm.auto import tqdm
 
 from mercer._engine.driver import Each, Job
+from mercer._runtime import rates
 from mercer._runtime.config import get_config, thread_count
 
 JobT = TypeVar("JobT", bound=Job)
 Report = Callable[[float], None]
 
-_BRIEF_SECONDS = 4e-5
-_UNWATCHED_SECONDS = 1e-3
+_BRIEF_SECONDS = 2 * rates.THREAD_WAKE  # the driver gives less work than this no second thread
+_UNWATCHED_SECONDS = 1e-3  # shorter jobs report no progress
 _BAR_DELAY_SECONDS = 1.0
+_NO_BAR_SECONDS = _BAR_DELAY_SECONDS / 10  # work with this estimate will hardly outlast the delay
 _bar: "contextvars.ContextVar[tqdm[Any] | None]" = contextvars.ContextVar("bar", default=None)
 
 
@@ -109,7 +111,7 @@ def progress(label: str, seconds: float) -> Iterator[Report]:
     """Yield a function that takes the share done. Only the outermost work shows a bar."""
     if (outer := _bar.get()) is not None:
         yield lambda _: _advance(outer, 0)
-    elif seconds < _BAR_DELAY_SECONDS / 10 or not get_config()["progress"]:
+    elif seconds < _NO_BAR_SECONDS or not get_config()["progress"]:
         yield lambda _: None
     else:
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"

@@ -11,6 +11,7 @@ from libc.string cimport memset
 from mercer._engine.driver cimport (
     BY_ROWS, Job, Tile, Worker, await_turn, end_turn, overflowed, scratch,
 )
+from mercer._engine.rates cimport memory_seconds
 from mercer._engine.simd.loops cimport Loops, Matrix, as_matrix, entry, loops_for
 
 cnp.import_array()
@@ -24,7 +25,7 @@ cdef class RowJob(Job):
     def __init__(self, cnp.ndarray array):
         self.array, self.matrix = array, as_matrix(array)
         self.loops = loops_for(cnp.PyArray_ITEMSIZE(array))
-        self.seconds = 1e-10 * cnp.PyArray_NBYTES(array)
+        self.seconds = memory_seconds(cnp.PyArray_NBYTES(array))
         self.lay_out(self.matrix.rows, self.matrix.cols, 64, self.matrix.cols, BY_ROWS, False)
 
 

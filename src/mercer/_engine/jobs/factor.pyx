@@ -8,6 +8,7 @@ from mercer._engine cimport blas
 from mercer._engine.driver cimport (
     BY_ROWS, Job, Tile, Worker, await_turn, cancelled, ceil_div, end_turn, fail,
 )
+from mercer._engine.rates cimport multiply_seconds
 from mercer._engine.simd.loops cimport Matrix, as_matrix, part
 from mercer._engine.sources.triangle cimport Triangle
 
@@ -36,7 +37,7 @@ cdef class Cholesky(Job):
             raise TypeError("Cholesky needs the whole triangle and a shift for each row.")
         self.uses_blas, self.serial = True, triangle.serial
         self.seconds = <double>n * n * (
-            blas.blas_seconds(triangle.itemsize, n / 6.0) + triangle.entry_seconds / 2)
+            multiply_seconds(triangle.itemsize, n / 6.0) + triangle.entry_seconds / 2)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef int size = self.triangle.itemsize
@@ -102,7 +103,7 @@ cdef class Substitute(Job):
         if self.columns.rows != n or cnp.PyArray_ITEMSIZE(columns) != triangle.itemsize:
             raise TypeError("The columns do not match the factor.")
         self.lay_out(n, n, triangle.side, triangle.side, BY_ROWS, True)
-        self.seconds = blas.blas_seconds(triangle.itemsize, 0.5 * n * n * (self.columns.cols + 16))
+        self.seconds = multiply_seconds(triangle.itemsize, 0.5 * n * n * (self.columns.cols + 16))
 
     cdef Matrix rows_of(self, Py_ssize_t block) noexcept nogil:
         cdef Py_ssize_t first = block * self.tile_rows
@@ -152,7 +153,7 @@ cdef class Gemm(Job):
         cdef Py_ssize_t side = 24 * min(24, max(1, ceil_div(max(self.out.rows, self.out.cols), 96)))
         self.lay_out(self.out.rows, self.out.cols, side, side, BY_ROWS, upper)
         self.uses_blas = True
-        self.seconds = blas.blas_seconds(self.itemsize, <double>out.size * self.depth)
+        self.seconds = multiply_seconds(self.itemsize, <double>out.size * self.depth)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef int size = self.itemsize

@@ -8,6 +8,7 @@ from libc.math cimport INFINITY
 from mercer._engine.driver cimport (
     BY_ROUNDS, BY_ROWS, Job, Tile, Worker, await_turn, ceil_div, end_turn, scratch,
 )
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport Matrix, as_matrix, entry, loops_for
 from mercer._engine.source cimport Source, Sweep
 from mercer._engine.sources.triangle cimport Triangle
@@ -15,6 +16,7 @@ from mercer._engine.sources.triangle cimport Triangle
 cnp.import_array()
 
 cdef Py_ssize_t FEW_SUMS = 64
+cdef double CHEAP_ENTRY_SECONDS = 1e-8  # below this, moving the sums is much of the work
 
 
 cdef class SparseProduct(Sweep):
@@ -37,12 +39,12 @@ cdef class SparseProduct(Sweep):
             raise TypeError("The sparse product needs float64, and shapes that match.")
         self.transposed = transposed and not source.symmetric
         self.cover(source, BY_ROWS if self.transposed else BY_ROUNDS)
-        if self.out.rows > FEW_SUMS and source.entry_seconds < 1e-8 and not (
+        if self.out.rows > FEW_SUMS and source.entry_seconds < CHEAP_ENTRY_SECONDS and not (
                 source.uses_blas or isinstance(source, Triangle)):
             # Each tile reads and writes its part of all the sums, so larger tiles move less.
             self.lay_out(self.n_rows, self.n_cols, 2 * self.tile_rows, 2 * self.tile_cols,
                          self.order, self.upper)
-        self.seconds += 1e-10 * count * n_out
+        self.seconds += rates.VECTOR_ADD * count * n_out
         side = self.tile_rows if self.transposed else self.tile_cols
         self.starts = np.zeros(ceil_div(n_in, side) * self.out.rows + 2, np.intp)
         self.places, self.weights = np.empty(count, np.intp), np.empty(count)
@@ -116,7 +118,7 @@ cdef class Nearest(Job):
         for c in range(self.sums.rows):
             norms[c] = norms[c] / self.sizes[c] if self.sizes[c] else INFINITY
         self.labels, self.least = np.empty(self.sums.cols, np.intp), np.empty(self.sums.cols)
-        self.seconds = 5e-10 * sums.size
+        self.seconds = rates.TILE_PASS * sums.size
         self.lay_out(1, self.sums.cols, 1, 1024, BY_ROWS, False)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:

@@ -8,6 +8,7 @@ from mercer._engine cimport blas
 from mercer._engine.driver cimport (
     BY_ROUNDS, BY_ROWS, Tile, Worker, await_turn, ceil_div, end_turn, scratch,
 )
+from mercer._engine.rates cimport multiply_seconds
 from mercer._engine.simd.loops cimport Matrix, as_matrix, entry, part
 from mercer._engine.source cimport Source, Sweep
 
@@ -35,7 +36,7 @@ cdef class Multiplication(Sweep):
         self.arrays = v, np.zeros((n_out, width))
         self.v, self.out, self.n_columns = as_matrix(v), as_matrix(self.arrays[1]), count
         self.uses_blas |= width > FEW_COLUMNS or (self.n_rows <= FEW_ROWS and n_out > FEW_ROWS)
-        self.seconds += blas.blas_seconds(
+        self.seconds += multiply_seconds(
             self.source.itemsize, <double>self.n_rows * self.n_cols * (width + 2))
         return 0
 

@@ -5,6 +5,7 @@ cimport numpy as cnp
 from mercer._engine.driver cimport (
     BY_ROUNDS, BY_ROWS, DIAGONAL, Tile, Worker, cancelled, overflowed, scratch,
 )
+from mercer._engine.rates cimport memory_seconds, rates
 from mercer._engine.simd.loops cimport Matrix, as_matrix, entry, loops_for, part
 from mercer._engine.source cimport Source, Sweep, copy_block
 
@@ -31,7 +32,7 @@ cdef class Store(Sweep):
         # Threads in the same band would each have the system clear the same fresh pages.
         self.cover(source, BY_ROWS if top_down else BY_ROUNDS)
         self.upper &= not top_down
-        self.seconds += 1e-10 * cnp.PyArray_NBYTES(out)
+        self.seconds += memory_seconds(cnp.PyArray_NBYTES(out))
         self.step = self.tile_rows
         if self.streams and self.grid_cols == 1:
             rows = self.step * (1 + TASK_BYTES // (self.step * self.n_cols * self.loops.itemsize))
@@ -110,7 +111,8 @@ cdef class StoreDiagonal(Sweep):
         cdef Py_ssize_t side = source.diagonal_side * max(
             1, min(256, source.n_rows // 8) // source.diagonal_side)
         self.lay_out(source.n_rows, source.n_cols, side, side, DIAGONAL, False)
-        self.seconds = source.n_rows * (source.diagonal_side * source.entry_seconds + 1e-8)
+        self.seconds = source.n_rows * (
+            source.diagonal_side * source.entry_seconds + rates.COMPILED_CALL)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef char* values = scratch(worker, tile.rows * self.source.itemsize)

@@ -8,6 +8,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM
 
 from mercer._engine cimport blas
 from mercer._engine.driver cimport BY_ROUNDS, Tile, Worker, await_turn, cancelled, end_turn, scratch
+from mercer._engine.rates cimport multiply_seconds
 from mercer._engine.simd.loops cimport Matrix, as_matrix, entry, part
 from mercer._engine.source cimport Source, Sweep
 
@@ -61,7 +62,7 @@ cdef class Forms(Tally):
         self.left, self.right = as_matrix(self.arrays[0]), as_matrix(self.arrays[1])
         self.start(source, count)
         self.uses_blas |= count > 1
-        self.seconds += blas.blas_seconds(8, <double>self.n_rows * self.n_cols * count)
+        self.seconds += multiply_seconds(8, <double>self.n_rows * self.n_cols * count)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef Py_ssize_t i, c, count = self.totals.cols

@@ -7,9 +7,12 @@ from libc.math cimport fabs, sqrt
 
 from mercer._engine cimport blas
 from mercer._engine.driver cimport BY_ROWS, Job, Tile, Worker, fail, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport Matrix, as_matrix
 
 cnp.import_array()
+
+cdef double STEPS_PER_POLE = 28  # a root takes a few iterations, and each divides by every pole
 
 
 def reduce_rows(cnp.ndarray array, Py_ssize_t count):
@@ -20,14 +23,14 @@ def reduce_rows(cnp.ndarray array, Py_ssize_t count):
     cdef Matrix matrix = as_matrix(array)
     if array.dtype != "float64" or not 0 < count <= matrix.rows == matrix.cols:
         raise TypeError("The reduction needs a square float64 array.")
-    cdef double[::1] beside = np.zeros(count), taus = np.zeros(count)
+    cdef double[::1] off_diagonal = np.zeros(count), taus = np.zeros(count)
     cdef double[::1] work = np.empty(count * matrix.rows)
     cdef Py_ssize_t i
     with nogil:
-        blas.reduce_rows(matrix, count, &beside[0], &taus[0], &work[0])
+        blas.reduce_rows(matrix, count, &off_diagonal[0], &taus[0], &work[0])
     for i in range(count):
         array[i, i + 1:] *= sqrt(taus[i])
-    return np.asarray(beside)
+    return np.asarray(off_diagonal)
 
 
 cdef class Secular(Job):
@@ -46,7 +49,7 @@ cdef class Secular(Job):
             raise TypeError("The secular equation needs 3 or more poles, and a weight for each.")
         self.nearest, self.offsets = np.empty(len(z)), np.empty(len(z))
         self.lay_out(len(z), 1, 1, 1, BY_ROWS, False)
-        self.seconds = 1e-8 * len(z) * len(z)
+        self.seconds = STEPS_PER_POLE * rates.LOOP_STEP * len(z) * len(z)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         cdef double* gaps = <double*>scratch(worker, 8 * self.n_rows)

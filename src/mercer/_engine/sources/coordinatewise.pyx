@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 from mercer._engine.driver cimport Tile, Worker, scratch
 from mercer._engine.sources.program cimport STRIP_BYTES, Program
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport ADD, MULTIPLY, Affine, Matrix, StepLoop, as_matrix
 from mercer._engine.source cimport Source
 from mercer._engine.sources.sparse cimport Csr
@@ -54,7 +55,7 @@ cdef class Coordinatewise(Source):
         self.affine = program.detach_scaling()
         self.program, self.x, self.y, self.scales = program, Columns(x), Columns(y), Columns(scales)
         self.describe(self.x.dense.rows, self.y.dense.rows, 8, x is y,
-                      (program.entry_seconds + 3e-10) * self.x.dense.cols)
+                      (program.entry_seconds + rates.ARITHMETIC) * self.x.dense.cols)
         self.combine, self.neutral = self.loops.step[<int>(MULTIPLY if product else ADD)], product
         self.diagonal_side = 4
 

@@ -5,6 +5,7 @@ from libc.string cimport memset
 
 from mercer._engine cimport blas
 from mercer._engine.driver cimport Tile, Worker, ceil_div, scratch
+from mercer._engine.rates cimport multiply_seconds
 from mercer._engine.simd.loops cimport CHI2, SQUARED, Matrix, Term, as_matrix, entry, part
 from mercer._engine.source cimport Source, copy_block
 
@@ -42,8 +43,9 @@ cdef class Direct(Source):
         if self.x.cols != self.y.cols or not self.x.cols or cnp.PyArray_ITEMSIZE(y) != itemsize:
             raise TypeError("The two arrays need the same precision and number of features.")
         self.scales = vector_data(scales, self.x.cols, itemsize)
-        self.describe(self.x.rows, self.y.rows, itemsize, x is y,
-                      blas.blas_seconds(itemsize, (4 + self.x.cols) * (8 if term == CHI2 else 1.2)))
+        # In multiplications of BLAS. The chi-squared term divides, and storing is worth 4 terms.
+        cdef double work = (4 + self.x.cols) * (8 if term == CHI2 else 1.2)
+        self.describe(self.x.rows, self.y.rows, itemsize, x is y, multiply_seconds(itemsize, work))
 
     cdef Matrix left(self, Tile* tile) noexcept nogil:
         return part(self.x, tile.row, tile.rows, 0, self.x.cols, self.itemsize)

@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from mercer._engine.driver cimport BY_ROWS, Job, Tile, Worker, cancelled, ceil_div, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.source cimport Source
 from mercer._engine.sources.sparse cimport Csr
 from mercer._engine.threads cimport atomic_add, atomic_read, back_off
@@ -45,7 +46,7 @@ cdef class Flow:
 
     def __init__(self, Csr graph, coefficients):
         self.graph, self.coefficients = graph, coefficients
-        self.column_seconds = len(coefficients) * (graph.nnz + 4 * graph.n_rows) * 4e-10
+        self.column_seconds = len(coefficients) * (graph.nnz + 4 * graph.n_rows) * rates.LOOP_STEP
 
     cdef double* begin(self, Py_ssize_t width, Worker* worker) noexcept nogil:
         """Zeroed vectors for `spread`: a row of `width` for each node, and its working space."""
@@ -149,7 +150,8 @@ cdef class Heat(Source):
         n_panels = min(ceil_div(self.origins.shape[0], WIDTH), int(max_bytes / 8 / WIDTH / length))
         self.panels = np.empty((n_panels, length, WIDTH))
         self.states = np.zeros((n_panels, 2), np.intp)
-        self.describe(len(rows), len(cols), 8, rows is cols, 2e-9 + flow.column_seconds / length)
+        self.describe(len(rows), len(cols), 8, rows is cols,
+                      rates.GATHER + flow.column_seconds / length)
         self.diagonal_side = WIDTH
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:

@@ -3,6 +3,7 @@
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from mercer._engine.driver cimport scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport COPY, DECAY2, LOG, loops_for
 from mercer._engine.sources.special cimport Special
 
@@ -32,10 +33,11 @@ cdef class Program:
                 special = tabulated(op, d)
                 self.specials.append(special)
                 step.special = <PyObject*>special
-                self.entry_seconds += 5e-9
+                self.entry_seconds += rates.SPECIAL_FUNCTION
             else:
                 step.loop = self.loops.step[<int>op]
-                self.entry_seconds += itemsize * (1e-10 if <int>op >= DECAY2 else 3e-11)
+                self.entry_seconds += itemsize / 8.0 * (
+                    rates.ELEMENTARY_FUNCTION if <int>op >= DECAY2 else rates.ARITHMETIC)
                 self.takes_logs |= <int>op == LOG
             if step.loop == NULL and itemsize == 4:
                 raise TypeError(f"The step {op!r} exists only in float64.")

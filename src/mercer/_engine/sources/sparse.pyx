@@ -8,12 +8,14 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
 from mercer._engine.driver cimport Tile, Worker, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport CHI2, DOT, L1, MIN, SQUARED, Term
 from mercer._engine.source cimport Source
 
 cnp.import_array()
 
 cdef double GUARD_RATIO = 1.0 / 64
+cdef double TYPICAL_OVERLAP = 0.05  # the share of a row's columns that another row has too
 
 
 cdef class Csr:
@@ -121,7 +123,8 @@ cdef class SparseMetric(Source):
             self.scale_array = np.require(scales, np.float64, ["C", "A"])
             self.scales = <double*>cnp.PyArray_DATA(self.scale_array)
         cdef double per_row = <double>(x.nnz + y.nnz) / max(x.n_rows + y.n_rows, 1)
-        self.describe(x.n_rows, y.n_rows, itemsize, x is y, 1e-9 + per_row * 5e-11)
+        self.describe(x.n_rows, y.n_rows, itemsize, x is y,
+                      (1 + TYPICAL_OVERLAP * per_row) * rates.SPARSE_MULTIPLY)
         self.side = 768
         if term in (SQUARED, L1, CHI2):
             self.x_sums, self.y_sums = own_sums

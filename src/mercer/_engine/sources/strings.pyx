@@ -8,6 +8,7 @@ from libc.stdint cimport UINT16_MAX, uint16_t, uint64_t
 from libc.string cimport memcmp, memset
 
 from mercer._engine.driver cimport Tile, Worker, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport TALLY_WIDTH
 from mercer._engine.source cimport Source
 
@@ -131,7 +132,8 @@ cdef class EqualCodes(Source):
         if max(x.longest, y.longest) > LONGEST_TALLIED:
             raise TypeError("The strings are too long for 16-bit tallies.")
         self.x, self.y, self.n_codes = x, y, n_codes
-        self.describe(x.count, y.count, 8, x is y, 5e-10 + 2e-11 * x.mean_length)
+        steps = x.mean_length / 16  # a vector register holds 16 tallies
+        self.describe(x.count, y.count, 8, x is y, rates.TILE_PASS + steps * rates.LOOP_STEP)
         self.side = 384
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:

@@ -10,6 +10,7 @@ from libcpp.algorithm cimport fill_n, sort
 
 from mercer._engine.sources.counting cimport Counting, Wide
 from mercer._engine.driver cimport BY_ROWS, Job, Tile, Worker, cancelled, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport TERMS_PER_SUM, Matrix, Panel, as_matrix, loops_for
 from mercer._engine.sources.strings cimport Strings
 
@@ -19,7 +20,6 @@ cdef enum:
     MAX_LANES = 8
     STEPS_PER_POLL = 1 << 20
 
-cdef double STEP_SECONDS = 4e-10  # one vector of a table
 # The driver shrinks tiles to about 0.1 s. These poll by themselves, and must still fill the lanes.
 cdef double LONGEST_TILE_SECONDS = 0.09
 cdef double COARSE_UNIT = pow(2, 256)
@@ -55,7 +55,8 @@ cdef class Subsequences(Counting):
         self.x, self.y, self.depth = x, y, depth
         self.describe(x.count, y.count, 8, x is y, 0)
         cells = (1 + x.mean_length) * (1 + y.mean_length)
-        self.pair_seconds = 2e-8 + cells * (depth + 1) * STEP_SECONDS / self.loops.lanes
+        steps = cells * (depth + 1) / self.loops.lanes
+        self.pair_seconds = 2 * rates.COMPILED_CALL + steps * rates.LOOP_STEP
         self.entry_seconds = min(self.pair_seconds, LONGEST_TILE_SECONDS / self.loops.lanes**2)
 
     cdef bint compare(self, const int32_t* symbols, Py_ssize_t n, Panel panel, Wide* counts,
@@ -287,5 +288,6 @@ cdef class FixedLengthFeatures(Job):
 
 def features_seconds(Strings strings, p, alphabet):
     """A rough cost of `FixedLengthFeatures`, on one thread."""
-    per_symbol = 5e-9 * p + 1e-9 * alphabet ** (p - 1)
-    return per_symbol * int(strings.lengths.sum()) + 2e-9 * strings.count * alphabet**p
+    # A symbol starts p short loops, each worth 14 steps, and takes 3 for each shorter subsequence.
+    steps = (14 * p + 3 * alphabet ** (p - 1)) * int(strings.lengths.sum())
+    return steps * rates.LOOP_STEP + strings.count * alphabet**p * rates.ARRAY_PASS

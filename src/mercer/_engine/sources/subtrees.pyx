@@ -16,6 +16,7 @@ from libcpp.vector cimport vector
 from mercer._engine.sources.counting cimport Counting, Wide
 from mercer._engine.driver cimport Tile, Worker, cancelled, scratch
 from mercer._engine.interning cimport Vocabulary
+from mercer._engine.rates cimport rates
 
 ctypedef fused number:
     double
@@ -187,8 +188,10 @@ cdef class Subtrees(Counting):
         self.y_nodes, self.y_spans = y
         self.decay, self.co_rooted = decay, co_rooted
         left, right = (np.diff(spans).sum() / max(len(spans), 1) for _, spans in (x, y))
+        # A group shares the look-up of each node. About one pair of nodes in 64 is a match.
+        lookups = 1 + (left + right) / 20 + (0 if co_rooted else left * right / 64)
         self.describe(self.x_spans.shape[0], self.y_spans.shape[0], 8, x is y,
-                      2e-9 + (left + right) * 1e-10 + (0 if co_rooted else left * right * 3e-11))
+                      lookups * rates.GATHER)
         self.side = 384
 
     cdef inline Py_ssize_t y_size(self, Py_ssize_t j) noexcept nogil:

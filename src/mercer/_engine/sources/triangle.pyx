@@ -5,6 +5,7 @@ import numpy as np
 cimport numpy as cnp
 
 from mercer._engine.driver cimport ceil_div, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport entry, part
 from mercer._engine.source cimport Shape, copy_block
 from mercer._engine.threads cimport atomic_read, atomic_write, compare_and_swap
@@ -136,7 +137,8 @@ cdef class GatheredTriangle(Source):
         if not triangle.is_complete:
             raise TypeError("Only a complete triangle can be gathered from.")
         self.triangle, self.rows, self.cols, self.whole_rows = triangle, rows, cols, cols is None
-        self.describe(len(rows), triangle.n_cols if cols is None else len(cols), 8, symmetric, 2e-9)
+        n_cols = triangle.n_cols if cols is None else len(cols)
+        self.describe(len(rows), n_cols, 8, symmetric, rates.GATHER)
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
         cdef const Py_ssize_t* rows = &self.rows[tile.row]

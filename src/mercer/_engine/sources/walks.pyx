@@ -12,6 +12,7 @@ from libc.string cimport memcpy, memset
 
 from mercer._engine.sources.counting cimport Counting, Wide
 from mercer._engine.driver cimport Tile, Worker, cancelled, scratch
+from mercer._engine.rates cimport rates
 from mercer._engine.simd.loops cimport Matrix
 from mercer._engine.sources.sparse cimport Csr
 
@@ -133,8 +134,8 @@ cdef class Walks(Counting):
     def __init__(self, LabelledGraphs x, LabelledGraphs y, double decay, Py_ssize_t steps):
         self.x, self.y, self.decay, self.steps = x, y, decay, steps
         cdef double passes = 16 if steps < 0 else 1 + steps // 2
-        self.describe(len(x), len(y), 8, x is y,
-                      1e-7 + passes * x.mean_size() * y.mean_size() * 3e-10)
+        cdef double work = passes * x.mean_size() * y.mean_size()
+        self.describe(len(x), len(y), 8, x is y, 10 * rates.COMPILED_CALL + work * rates.LOOP_STEP)
         self.side = 24
 
     cdef bint fill(self, Tile* tile, char* out, Worker* worker) noexcept nogil:
