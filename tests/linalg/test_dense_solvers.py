@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg
 from sklearn import decomposition, kernel_ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
 import mercer
-from mercer._linalg.dense import symmetric, tridiagonal
+from mercer._linalg.dense import elimination, symmetric, tridiagonal
 from mercer._models import pca
 
 
@@ -19,8 +19,9 @@ def with_spectrum(values, rng):
 
 
 def glued_wilkinson(n):
-    beside = np.where(np.arange(n - 1) % 21 == 20, 1e-10, 1)
-    return np.diag(abs(np.arange(n) % 21 - 10.0)) + np.diag(beside, 1) + np.diag(beside, -1)
+    off_diagonal = np.where(np.arange(n - 1) % 21 == 20, 1e-10, 1)
+    diagonal = abs(np.arange(n) % 21 - 10.0)
+    return np.diag(diagonal) + np.diag(off_diagonal, 1) + np.diag(off_diagonal, -1)
 
 
 MATRICES = {
@@ -50,6 +51,45 @@ def test_eigenpairs(monkeypatch, rng, name, n, count):
     assert abs(A @ vectors - vectors * values).max() <= rounding
     assert abs(vectors.T @ vectors - np.eye(count)).max() < 1e-13
     assert abs(symmetric.least_eigenvalue(A.copy()) - expected[-1]) <= rounding
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_eigenpairs_from_one_leaf(monkeypatch, rng, name):
+    monkeypatch.setattr(symmetric, "_LAPACK_ROWS", 2)
+    A = MATRICES[name](200, rng)
+    values, vectors = symmetric.eigenpairs(A.copy())
+    assert abs(A @ vectors - vectors * values).max() <= 1e-13 * abs(values).max()
+    assert abs(vectors.T @ vectors - np.eye(200)).max() < 1e-13
+
+
+@pytest.fixture
+def panels(monkeypatch):
+    monkeypatch.setattr(elimination, "_PANEL", 16)
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 16, 17, 32, 150])
+def test_elimination(panels, rng, n):
+    A = rng.normal(size=(n, n))
+    np.fill_diagonal(A[1:, 1:], 0)
+    A[:1, :1] *= 1e-20
+    factor = elimination.Elimination(A.copy())
+    assert_allclose(factor.log_determinant, np.linalg.slogdet(A)[1], rtol=1e-12)
+    for k in 0, 1, 5, 60:
+        columns = rng.normal(size=(k, n)).T
+        given = columns.copy("K")
+        solution = factor.solve(given)
+        assert_array_equal(given, columns)
+        assert solution.shape == (n, k)
+        rounding = 1e-14 * np.linalg.norm(A) * np.linalg.norm(solution, axis=0)
+        assert (abs(A @ solution - columns) <= rounding).all()
+
+
+@pytest.mark.parametrize("column", [0, 17, 59])
+def test_elimination_refuses_a_zero_pivot(panels, rng, column):
+    A = rng.normal(size=(60, 60))
+    A[:, column] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        elimination.Elimination(A)
 
 
 @pytest.mark.parametrize("n", [127, 128, 129, 400])

@@ -10,5 +10,6 @@ cdef void solve_upper(int itemsize, Matrix u, bint transposed, Matrix b) noexcep
 cdef bint factor_upper(int itemsize, Matrix a) noexcept nogil
 cdef void reduce_rows(Matrix a, Py_ssize_t count, double* off_diagonal, double* taus,
                       double* work) noexcept nogil
+cdef bint tridiagonal_vectors(double* diagonal, double* off_diagonal, Matrix vectors) except -1
 cdef bint secular_root(const double* poles, const double* z, Py_ssize_t size, double rho,
                        Py_ssize_t index, double* gaps) noexcept nogil

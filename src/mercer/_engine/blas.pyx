@@ -3,10 +3,11 @@
 import os
 
 from blas_width cimport blas_int
+from libcpp.vector cimport vector
 from scipy.linalg.cython_blas cimport (
     dgemm, dgemv, dsyr2k, dsyrk, dtrsm, sgemm, sgemv, ssyrk, strsm,
 )
-from scipy.linalg.cython_lapack cimport dlaed4, dlatrd, dpotrf, spotrf
+from scipy.linalg.cython_lapack cimport dlaed4, dlatrd, dpotrf, dstevd, spotrf
 
 from mercer._engine.simd.loops cimport part
 from mercer._engine.threads cimport atomic_add, back_off
@@ -134,6 +135,23 @@ cdef void reduce_rows(Matrix a, Py_ssize_t count, double* off_diagonal, double* 
         dsyr2k("L", "N", &rest, &width, &minus_one, data + count, &lda, work + count, &n, &one,
                data + count * (a.stride + 1), &lda)
     leave()
+
+
+cdef bint tridiagonal_vectors(double* diagonal, double* off_diagonal, Matrix vectors) except -1:
+    """dstevd: the diagonal becomes the eigenvalues, and `vectors` gets a row for each.
+
+    False if it does not converge. SciPy has a Python wrapper only from 1.16 on.
+    """
+    cdef blas_int n = vectors.rows, ldz = vectors.stride, info = 0
+    cdef blas_int n_work = 1 + 4 * n + n * n, n_integers = 3 + 5 * n
+    cdef vector[double] work = vector[double](n_work)
+    cdef vector[blas_int] integers = vector[blas_int](n_integers)
+    with nogil:
+        enter()
+        dstevd("V", &n, diagonal, off_diagonal, <double*>vectors.data, &ldz, work.data(), &n_work,
+               integers.data(), &n_integers, &info)
+        leave()
+    return info == 0
 
 
 cdef bint secular_root(const double* poles, const double* z, Py_ssize_t size, double rho,

@@ -33,6 +33,18 @@ def reduce_rows(cnp.ndarray array, Py_ssize_t count):
     return np.asarray(off_diagonal)
 
 
+def lapack_eigenpairs(diagonal, off_diagonal):
+    """The rising eigenvalues of a tridiagonal matrix, and its eigenvectors as rows, in one call."""
+    cdef Py_ssize_t n = len(diagonal)
+    cdef double[::1] values = np.array(diagonal, float), work = np.array(off_diagonal, float)
+    if not 0 < n <= len(work):
+        raise TypeError("Each row needs an entry in both diagonals.")
+    vectors = np.empty((n, n))
+    if not blas.tridiagonal_vectors(&values[0], &work[0], as_matrix(vectors)):
+        raise np.linalg.LinAlgError("An eigenvalue has not converged.")
+    return values.base, vectors
+
+
 cdef class Secular(Job):
     """The eigenvalues of diag(poles) + rho z z', for 3 or more rising poles and a unit z.
 
