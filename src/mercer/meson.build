@@ -17,7 +17,9 @@ subdir('_engine')
 extensions = [
   '_data/adjacency',
   '_data/brackets',
+  '_data/sequences',
   '_engine/blas',
+  '_engine/counter',
   '_engine/driver',
   '_engine/interning',
   '_engine/jobs/centering',

@@ -5,12 +5,13 @@ import copy
 import numpy as np
 from scipy import sparse
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
 
+from mercer._engine.counter cimport CodeCounter
 from mercer._engine.interning cimport Vocabulary, as_array
+from mercer._engine.signals cimport check_signals
 
 
 cdef class GraphReader:
@@ -29,44 +30,61 @@ cdef class GraphReader:
     def n_nodes(self):
         return self.edge_starts.size() - 1
 
+    cdef int add_edge(self, Py_ssize_t neighbour, double weight) except -1:
+        check_signals(self.neighbours.size())
+        self.neighbours.push_back(neighbour)
+        self.weights.push_back(weight)
+        return 0
+
+    cdef int end_node(self) except -1:
+        check_signals(self.edge_starts.size())
+        self.edge_starts.push_back(self.neighbours.size())
+        return 0
+
+    cdef int add_label(self, label) except -1:
+        check_signals(self.labels.size())
+        self.labels.push_back(self.vocabulary.label(label))
+        return 0
+
     def add_networkx(self, graph):
         cdef Py_ssize_t first = self.edge_starts.size() - 1
-        cdef dict places = {}
+        cdef dict places = {}, rows = {}
         for node in graph:
+            check_signals(len(places))
             places[node] = len(places)
-        rows = dict(graph.adjacency())
+        for node, row in graph.adjacency():
+            check_signals(len(rows))
+            rows[node] = row
         for node in places:
             row = rows[node]
             for neighbour, attributes in (<dict>(row if type(row) is dict else dict(row))).items():
-                self.neighbours.push_back(first + <Py_ssize_t>places[neighbour])
-                self.weights.push_back(attributes.get("weight", 1.0) if attributes else 1.0)
-            self.edge_starts.push_back(self.neighbours.size())
+                self.add_edge(first + <Py_ssize_t>places[neighbour],
+                              attributes.get("weight", 1.0) if attributes else 1.0)
+            self.end_node()
         if self.vocabulary is not None:
             for _, attributes in graph.nodes(data=True):
-                self.labels.push_back(self.vocabulary.label(attributes.get("label")))
+                self.add_label(attributes.get("label"))
 
     def add_dense(self, const double[:, :] matrix):
         cdef Py_ssize_t i, j, first = self.edge_starts.size() - 1
         for i in range(matrix.shape[0]):
             for j in range(matrix.shape[1]):
                 if matrix[i, j] != 0:
-                    self.neighbours.push_back(first + j)
-                    self.weights.push_back(matrix[i, j])
-            self.edge_starts.push_back(self.neighbours.size())
+                    self.add_edge(first + j, matrix[i, j])
+            self.end_node()
 
     def add_sparse(self, const int64_t[:] starts, const int64_t[:] columns,
                    const double[:] weights):
         cdef Py_ssize_t i, p, first = self.edge_starts.size() - 1
         for i in range(starts.shape[0] - 1):
             for p in range(starts[i], starts[i + 1]):
-                self.neighbours.push_back(first + columns[p])
-                self.weights.push_back(weights[p])
-            self.edge_starts.push_back(self.neighbours.size())
+                self.add_edge(first + columns[p], weights[p])
+            self.end_node()
 
     def add_labels(self, labels):
         if self.vocabulary is not None:
             for label in labels:
-                self.labels.push_back(self.vocabulary.label(label))
+                self.add_label(label)
 
     def finish(self):
         """The adjacency matrix of all the nodes, and their labels."""
@@ -85,8 +103,10 @@ def copy_tables(dict nodes, dict adjacency, frozenset immutable_types):
     """Deep copies of a networkx graph's nodes and edges, with their attributes."""
     cdef dict new_nodes = {}, new_adjacency = {}, row, new_row, earlier
     for node, attributes in nodes.items():
+        check_signals(len(new_nodes))
         new_nodes[node] = copy_attributes(attributes, immutable_types)
     for node, row in adjacency.items():
+        check_signals(len(new_adjacency))
         new_row = row.copy()
         for neighbour, attributes in row.items():
             # The two ends of an edge share one dictionary.
@@ -115,8 +135,7 @@ def refine_labels(adjacency, labels, Py_ssize_t rounds, Vocabulary vocabulary):
     refined.base[0] = labels
     for done in range(rounds):
         for node in range(refined.shape[1]):
-            if node % 65536 == 0:
-                PyErr_CheckSignals()
+            check_signals(node)
             degree, key[0] = starts[node + 1] - starts[node], refined[done, node]
             for k in range(degree):
                 key[1 + k] = refined[done, neighbours[starts[node] + k]]
@@ -127,23 +146,10 @@ def refine_labels(adjacency, labels, Py_ssize_t rounds, Vocabulary vocabulary):
 
 def count_labels(const int32_t[:, ::1] refined, const int64_t[::1] starts, Py_ssize_t n_labels):
     """How often each graph has each label: a CSR array with a row for each graph."""
-    cdef int64_t[::1] tally = np.zeros(n_labels, np.int64)
-    cdef int64_t[::1] row_starts = np.zeros(starts.shape[0], np.int64)
-    cdef int64_t[::1] columns = np.empty(refined.size + 1, np.int64)
-    cdef double[::1] counts = np.empty(refined.size)
-    cdef Py_ssize_t graph, done, node, k, first, size = 0
-    for graph in range(starts.shape[0] - 1):
-        PyErr_CheckSignals()
+    cdef Py_ssize_t graph, done, n_graphs = starts.shape[0] - 1
+    cdef CodeCounter counter = CodeCounter(n_graphs, n_labels, refined.size)
+    for graph in range(n_graphs):
         for done in range(refined.shape[0]):
-            first = size
-            for node in range(starts[graph], starts[graph + 1]):
-                columns[size] = refined[done, node]
-                size += tally[refined[done, node]] == 0
-                tally[refined[done, node]] += 1
-            sort(&columns[first], &columns[size])
-            for k in range(first, size):
-                counts[k] = tally[columns[k]]
-                tally[columns[k]] = 0
-        row_starts[graph + 1] = size
-    arrays = counts.base[:size], columns.base[:size], row_starts.base
-    return sparse.csr_array(arrays, shape=(starts.shape[0] - 1, n_labels))
+            counter.add(&refined[done, starts[graph]], starts[graph + 1] - starts[graph])
+        counter.end_row()
+    return sparse.csr_array(counter.csr_arrays(), shape=(n_graphs, n_labels))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t
 from libcpp.vector cimport vector
 
 from mercer._engine.interning cimport Vocabulary, as_array
+from mercer._engine.signals cimport check_signals
 
 cdef Py_ssize_t MAX_NODES = 50_000_000
 
@@ -72,8 +72,7 @@ cdef class Reader:
         cdef Py_ssize_t node = self.labels.size() - self.root
         if node == MAX_NODES:
             raise ValueError(f"it has more than {MAX_NODES:,} nodes.")
-        if self.labels.size() % 65536 == 0:
-            PyErr_CheckSignals()
+        check_signals(self.labels.size())
         self.labels.push_back(self.vocabulary.label(label))
         self.parents.push_back(parent)
         return node
@@ -149,5 +148,6 @@ cdef class Reader:
                 raise ValueError(f"node {place}, in reading order, does not start with a label.")
             node = self.add(item[0] if first else item.label(), parent)
             for k in range(len(item) - 1, first - 1, -1):
+                check_signals(k)
                 pending.append((item[k], node))
         return 0

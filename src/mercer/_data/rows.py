@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from mercer._engine.copying import contiguous, copied
 from mercer._engine.simd import loops
 from mercer._engine.sources.sparse import Csr
 from mercer._runtime import rates
@@ -34,8 +35,7 @@ class Rows:
     def check(cls, data: Any, name: str) -> Self:
         data = as_floats(data, name)
         if isinstance(data, np.ndarray):
-            if not (data.flags.c_contiguous and data.flags.aligned):
-                data = np.array(data, order="C")
+            data = contiguous(data, data.dtype)
             least, greatest = _extent(data)
         else:
             data = _canonical(data)
@@ -54,7 +54,7 @@ class Rows:
 
     @functools.cached_property
     def _in_other_precision(self) -> Array:
-        return np.asarray(self.values, np.float32 if self.values.itemsize == 8 else np.float64)
+        return copied(self.values, np.float32 if self.values.itemsize == 8 else np.float64)
 
     @functools.cached_property
     def csr(self) -> Csr:
@@ -84,7 +84,10 @@ def as_floats(data: Any, name: str, **options: Any) -> Any:
     is_array = type(plain) is np.ndarray or (sparse.issparse(plain) and options["accept_sparse"])
     dimensions = (2,) if options.get("ensure_2d", True) else (1, 2)
     if is_array and plain.ndim in dimensions and plain.size and _is_numeric([plain.dtype]):
-        plain = (plain.tocsr() if sparse.issparse(plain) else plain).astype(dtype, copy=False)
+        if sparse.issparse(plain):
+            plain = plain.tocsr().astype(dtype, copy=False)
+        elif plain.dtype != dtype:
+            plain = copied(plain, dtype)
         if not options["ensure_all_finite"] or np.isfinite(plain).all():
             return plain
     return check_array(data, dtype=dtype, input_name=name, **options)

@@ -1,3 +1,6 @@
+from mercer._engine.signals cimport STEPS_PER_LOOK
+
+
 cdef struct Tile:
     Py_ssize_t row, rows, col, cols
     Py_ssize_t i, j  # its place in the grid of tiles
@@ -28,6 +31,7 @@ cdef char* scratch(Worker* worker, Py_ssize_t size) noexcept nogil
 cdef bint fail(Worker* worker, object error) noexcept
 cdef bint overflowed(Worker* worker) noexcept nogil
 cdef bint cancelled(Worker* worker) noexcept nogil
+cdef bint clear(Worker* worker, void* memory, Py_ssize_t size) noexcept nogil
 cdef bint await_turn(Worker* worker, Py_ssize_t* counter, Py_ssize_t turn) noexcept nogil
 cdef void end_turn(Py_ssize_t* counter) noexcept nogil
 
@@ -46,6 +50,11 @@ cdef class Job:
     cdef Py_ssize_t n_tasks(self) noexcept nogil
     cdef bint locate(self, Py_ssize_t task, Tile* tile) noexcept nogil
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil
+
+
+cdef inline bint cancelled_at(Worker* worker, size_t step) noexcept nogil:
+    """`cancelled`, for a loop whose steps are too short to ask on each."""
+    return (step + 1) % STEPS_PER_LOOK == 0 and cancelled(worker)
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:

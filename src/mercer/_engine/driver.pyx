@@ -4,12 +4,14 @@ import os
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memset
 
 from mercer._engine cimport threads
 from mercer._engine.rates cimport rates
 from mercer._engine.threads cimport atomic_add, atomic_read, back_off, now
 
 cdef double POLL_SECONDS = 0.1  # between two looks at Ctrl-C and the progress bar
+cdef Py_ssize_t CLEARED_AT_ONCE = 1 << 24  # bytes
 
 has_openmp = threads.has_openmp
 
@@ -166,6 +168,17 @@ cdef char* scratch(Worker* worker, Py_ssize_t size) noexcept nogil:
 cdef char* out_of_memory(Worker* worker, Py_ssize_t size) noexcept with gil:
     fail(worker, MemoryError(f"Cannot allocate {size:,} bytes of working memory for a tile."))
     return NULL
+
+
+cdef bint clear(Worker* worker, void* memory, Py_ssize_t size) noexcept nogil:
+    """Zero memory whose size grows with the samples, and so may take long."""
+    while size > CLEARED_AT_ONCE:
+        size -= CLEARED_AT_ONCE
+        memset(<char*>memory + size, 0, CLEARED_AT_ONCE)
+        if cancelled(worker):
+            return True
+    memset(memory, 0, size)
+    return False
 
 
 cdef bint await_turn(Worker* worker, Py_ssize_t* counter, Py_ssize_t turn) noexcept nogil:

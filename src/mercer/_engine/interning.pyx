@@ -5,9 +5,11 @@ import copy
 import numpy as np
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, uint64_t
-from libc.string cimport memcpy
+
+from mercer._engine.signals cimport check_signals
+
+from mercer._engine.copying import copied
 
 cnp.import_array()
 
@@ -54,8 +56,7 @@ cdef class Vocabulary:
     cdef int32_t new_code(self) except -1:
         if self.size == INT32_MAX:
             raise ValueError(f"The samples have more than {INT32_MAX:,} distinct parts.")
-        if self.size % 65536 == 0:
-            PyErr_CheckSignals()
+        check_signals(self.size)
         self.size += 1
         return self.size - 1
 
@@ -77,19 +78,29 @@ cdef class Vocabulary:
             place += 1
 
     cdef int grow(self) except -1:
+        """Double the table. If Ctrl-C comes first, the old one stays whole."""
         cdef vector[Slot] larger
-        cdef Slot slot
-        larger.resize(2 * self.slots.size(), Slot(0, 0, -1, 0))
+        cdef size_t k, size = 2 * self.slots.size()
+        larger.reserve(size)
+        for k in range(size):
+            check_signals(k)
+            larger.push_back(Slot(0, 0, -1, 0))
+        for k in range(self.slots.size()):
+            check_signals(k)
+            if self.slots[k].code >= 0:
+                empty_slot(larger, self.slots[k].hash)[0] = self.slots[k]
         self.slots.swap(larger)
-        for slot in larger:
-            if slot.code >= 0:
-                self.find(NULL, -1, slot.hash)[0] = slot
         return 0
+
+
+cdef inline Slot* empty_slot(vector[Slot]& slots, size_t place) noexcept:
+    while slots[place & (slots.size() - 1)].code >= 0:
+        place += 1
+    return &slots[place & (slots.size() - 1)]
 
 
 cdef object as_array(const void* data, Py_ssize_t size, object dtype):
     """A copy of a C++ vector's contents."""
-    cdef cnp.ndarray array = np.empty(size, dtype)
-    if size:
-        memcpy(cnp.PyArray_DATA(array), data, cnp.PyArray_NBYTES(array))
-    return array
+    cdef cnp.npy_intp length = size
+    view = cnp.PyArray_SimpleNewFromData(1, &length, np.dtype(dtype).num, <void*>data)
+    return copied(view, dtype)

@@ -1,6 +1,7 @@
 """Chooses how to compute a metric: directly, through BLAS, or over sparse rows."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ DENSE_COLUMN_SHARE = 0.15
 DENSE_COLUMN_ROWS = 256
 DENSE_COLUMN_QUERIES = 8  # against fewer rows, the split costs more than it saves
 _PROBE_ROWS = 64
+_SORTED_AT_ONCE = 1 << 21
 
 
 def metric(term: Term, x: Samples, y: Samples, scales: Array | None = None) -> Expression:
@@ -125,6 +127,26 @@ def _sparse_metric(
 def _dense_columns(samples: Samples) -> Indices:
     if len(samples) < DENSE_COLUMN_ROWS:
         return np.empty(0, np.intp)
-    probe = samples.rows.values[:: len(samples) // DENSE_COLUMN_ROWS]
-    columns, counts = np.unique(probe.nonzero()[1], return_counts=True)
-    return np.asarray(columns[counts > DENSE_COLUMN_SHARE * probe.shape[0]], np.intp)
+    matrix, step = samples.rows.values, len(samples) // DENSE_COLUMN_ROWS
+    if not samples.rows.is_sparse:
+        filled = np.count_nonzero(probe := matrix[::step], axis=0)
+        return np.flatnonzero(filled > DENSE_COLUMN_SHARE * len(probe))
+    spans = zip(matrix.indptr[:-1:step].tolist(), matrix.indptr[1::step].tolist(), strict=True)
+    rows = [matrix.indices[start:stop] for start, stop in spans]
+    found = []
+    for entries_in_range in _by_column_ranges(rows):
+        columns, counts = np.unique(entries_in_range, return_counts=True)
+        found.append(columns[counts > DENSE_COLUMN_SHARE * len(rows)])
+    return np.concatenate(found, dtype=np.intp)
+
+
+def _by_column_ranges(rows: list[Array]) -> Iterator[Array]:
+    """The columns of sorted rows, in rising ranges small enough to sort between Ctrl-Cs."""
+    parts = 1 + sum(map(len, rows)) // _SORTED_AT_ONCE
+    if parts == 1:
+        yield np.concatenate(rows)
+        return
+    sample = np.sort(np.concatenate([row[::parts] for row in rows]))
+    bounds = sample[np.arange(1, parts) * len(sample) // parts]
+    pieces = [np.split(row, row.searchsorted(bounds)) for row in rows]
+    yield from map(np.concatenate, zip(*pieces, strict=True))

@@ -7,15 +7,19 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
-from mercer._engine.driver cimport Tile, Worker, scratch
+from mercer._engine.driver cimport Tile, Worker, cancelled, cancelled_at, clear, scratch
 from mercer._engine.rates cimport rates
+from mercer._engine.signals cimport check_signals
 from mercer._engine.simd.loops cimport CHI2, DOT, L1, MIN, SQUARED, Term
 from mercer._engine.source cimport Source
+
+from mercer._engine.copying import contiguous
 
 cnp.import_array()
 
 cdef double GUARD_RATIO = 1.0 / 64
 cdef double TYPICAL_OVERLAP = 0.05  # the share of a row's columns that another row has too
+cdef Py_ssize_t MERGED_PER_POLL = 1 << 20  # entries
 
 
 cdef class Csr:
@@ -23,9 +27,9 @@ cdef class Csr:
 
     def __init__(self, starts, columns, values, Py_ssize_t n_cols):
         self.arrays = starts, columns, values = (
-            np.require(starts, np.int64, ["C", "A"]),
-            np.require(columns, np.int64, ["C", "A"]),
-            np.require(values, np.float64, ["C", "A"]),
+            contiguous(starts, np.int64),
+            contiguous(columns, np.int64),
+            contiguous(values, np.float64),
         )
         self.n_rows, self.n_cols = len(starts) - 1, n_cols
         self.starts = <int64_t*>cnp.PyArray_DATA(starts)
@@ -44,6 +48,7 @@ cdef class Csr:
             (<int64_t*>tail.starts)[i] = kept
             slot = 0
             for p in range(self.starts[i], self.starts[i + 1]):
+                check_signals(p)
                 while slot < width and first[slot] < self.columns[p]:
                     slot += 1
                 if slot < width and first[slot] == self.columns[p]:
@@ -65,6 +70,7 @@ cdef class Csr:
         for i in range(self.n_rows):
             total = 0
             for p in range(self.starts[i], self.starts[i + 1]):
+                check_signals(p)
                 total += term_of(
                     term, self.values[p], 0, 1 if scales is None else scales[self.columns[p]])
             sums[i] = total
@@ -147,8 +153,8 @@ cdef class SparseMetric(Source):
         elif self.join(self.x, tile.row, tile.rows, tile.cols, self.y, tile.col, tile.cols, 1,
                        sums, worker):
             return True
-        if self.term in (SQUARED, L1, CHI2):
-            self.add_own_sums(tile, sums)
+        if self.term in (SQUARED, L1, CHI2) and self.add_own_sums(tile, sums, worker):
+            return True
         if self.itemsize == 4:
             self.loops.convert(sums, out, size)
         return False
@@ -167,13 +173,18 @@ cdef class SparseMetric(Source):
         cdef Posting* postings = <Posting*>scratch(worker, (end - begin) * sizeof(Posting))
         if bounds == NULL or postings == NULL:
             return True
-        memset(bounds, 0, (buckets + 2) * sizeof(Py_ssize_t))
+        if clear(worker, bounds, (buckets + 2) * sizeof(Py_ssize_t)):
+            return True
         for p in range(begin, end):
+            if cancelled_at(worker, p):
+                return True
             bounds[bucket_of(b.columns[p], buckets) + 2] += 1
         for bucket in range(buckets):
             bounds[bucket + 2] += bounds[bucket + 1]
         for i in range(b_rows):
             for p in range(b.starts[b_first + i], b.starts[b_first + i + 1]):
+                if cancelled_at(worker, p):
+                    return True
                 bucket = bucket_of(b.columns[p], buckets) + 1
                 postings[bounds[bucket]] = Posting(b.columns[p], i * b_step, b.values[p])
                 bounds[bucket] += 1
@@ -185,6 +196,8 @@ cdef class SparseMetric(Source):
         for i in range(a_rows):
             row = sums + i * a_step
             for p in range(a.starts[a_first + i], a.starts[a_first + i + 1]):
+                if cancelled_at(worker, p):
+                    return True
                 column, value = a.columns[p], a.values[p]
                 bucket, scale = bucket_of(column, buckets), self.scale(column)
                 for q in range(bounds[bucket], bounds[bucket + 1]):
@@ -192,10 +205,10 @@ cdef class SparseMetric(Source):
                         row[postings[q].offset] += overlap_of(term, value, postings[q].value, scale)
         return False
 
-    cdef void add_own_sums(self, Tile* tile, double* sums) noexcept nogil:
+    cdef bint add_own_sums(self, Tile* tile, double* sums, Worker* worker) noexcept nogil:
         cdef const double* y_sums = &self.y_sums[tile.col]
         cdef double x_sum, own, total
-        cdef Py_ssize_t i, j
+        cdef Py_ssize_t i, j, merged = 0
         for i in range(tile.rows):
             x_sum = self.x_sums[tile.row + i]
             for j in range(tile.cols):
@@ -203,7 +216,13 @@ cdef class SparseMetric(Source):
                 total = own + sums[i * tile.cols + j]
                 if not GUARD_RATIO * own <= total < INFINITY:
                     total = self.merge(tile.row + i, tile.col + j)
+                    merged += length(self.x, tile.row + i) + length(self.y, tile.col + j)
+                    if merged > MERGED_PER_POLL:
+                        merged = 0
+                        if cancelled(worker):
+                            return True
                 sums[i * tile.cols + j] = total
+        return False
 
     cdef double merge(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t p = self.x.starts[i], p_end = self.x.starts[i + 1]
@@ -218,6 +237,10 @@ cdef class SparseMetric(Source):
             p += in_x <= in_y
             q += in_y <= in_x
         return total
+
+
+cdef inline Py_ssize_t length(Csr matrix, Py_ssize_t row) noexcept nogil:
+    return matrix.starts[row + 1] - matrix.starts[row]
 
 
 cdef inline Py_ssize_t bucket_of(int64_t column, Py_ssize_t buckets) noexcept nogil:

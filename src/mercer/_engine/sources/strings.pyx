@@ -3,12 +3,13 @@
 import numpy as np
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport UINT16_MAX, uint16_t, uint64_t
 from libc.string cimport memcmp, memset
 
+from mercer._engine.counter cimport CodeCounter
 from mercer._engine.driver cimport Tile, Worker, scratch
 from mercer._engine.rates cimport rates
+from mercer._engine.signals cimport check_signals
 from mercer._engine.simd.loops cimport TALLY_WIDTH
 from mercer._engine.source cimport Source
 
@@ -33,6 +34,15 @@ cdef class Strings:
 
     def take(self, index):
         return Strings(self.symbols, self.starts[index], self.lengths[index])
+
+    def count_codes(self, n_codes):
+        """How often each string has each code, all below `n_codes`, as the arrays of a CSR."""
+        cdef CodeCounter counter = CodeCounter(self.count, n_codes, int(self.lengths.sum()))
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            counter.add(self.codes + self.start[i], self.length[i])
+            counter.end_row()
+        return counter.csr_arrays()
 
     @property
     def mean_length(self):
@@ -109,8 +119,7 @@ cdef class Substrings:
         for i in range(strings.count):
             symbols, rolled = strings.codes + strings.start[i], 0
             for k in range(strings.length[i]):
-                if k % 1024 == 0:
-                    PyErr_CheckSignals()
+                check_signals(k)
                 rolled = rolled * self.base + symbols[k]
                 if k >= self.p:
                     rolled -= self.leaving * symbols[k - self.p]

@@ -7,16 +7,17 @@ group of other trees, and multiplies that into its parent's row as soon as it is
 
 import numpy as np
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from mercer._engine.sources.counting cimport Counting, Wide
-from mercer._engine.driver cimport Tile, Worker, cancelled, scratch
+from mercer._engine.driver cimport Tile, Worker, cancelled, cancelled_at, clear, scratch
 from mercer._engine.interning cimport Vocabulary
 from mercer._engine.rates cimport rates
+from mercer._engine.signals cimport check_signals
+
+from mercer._engine.copying import copied
 
 ctypedef fused number:
     double
@@ -49,13 +50,12 @@ def index_productions(const int32_t[::1] labels, const int32_t[::1] parents,
     cdef uint8_t[::1] nodes = np.empty((labels.shape[0] + 1) * sizeof(Node), np.uint8)
     cdef int64_t[:, ::1] spans = np.empty((starts.shape[0] - 1, 2), np.int64)
     for i in range(spans.shape[0]):
-        PyErr_CheckSignals()
         indexer.spell(&labels[starts[i]], &parents[starts[i]], starts[i + 1] - starts[i])
         indexer.write(&parents[starts[i]], <Node*>&nodes[0] + count)
         spans[i, 0] = count
         count += indexer.drafts[0].size
         spans[i, 1] = count
-    return nodes.base[:(count + 1) * sizeof(Node)].copy(), spans.base
+    return copied(nodes.base[:(count + 1) * sizeof(Node)], np.uint8), spans.base
 
 
 cdef struct Draft:
@@ -74,19 +74,26 @@ cdef class Indexer:
         self.vocabulary, self.co_rooted = vocabulary, co_rooted
 
     cdef int spell(self, const int32_t* labels, const int32_t* parents, Py_ssize_t n) except -1:
-        self.drafts.assign(n, Draft(0, 0, 0, 0, 0, 0, 0))
-        self.spellings.resize(2 * n)
+        self.drafts.clear()
+        self.drafts.reserve(n)
+        self.spellings.reserve(2 * n)
         cdef Draft* drafts = self.drafts.data()
         cdef Draft* parent
         cdef Py_ssize_t k, length = 0
-        for k in range(1, n):
-            drafts[parents[k]].n_children += 1
-            drafts[k].rank = drafts[parents[k]].n_children
         for k in range(n):
+            check_signals(k)
+            self.drafts.push_back(Draft(0, 0, 0, 0, 0, 0, 0))
+            if k:
+                drafts[parents[k]].n_children += 1
+                drafts[k].rank = drafts[parents[k]].n_children
+        for k in range(n):
+            check_signals(k)
+            self.spellings.resize(length + 1 + drafts[k].n_children)
             drafts[k].spelling, drafts[k].size = length, drafts[k].n_children > 0
             self.spellings[length] = labels[k]
             length += 1 + drafts[k].n_children
         for k in range(n - 1, 0, -1):
+            check_signals(k)
             parent = &drafts[parents[k]]
             self.spellings[parent.spelling + drafts[k].rank] = labels[k]
             parent.size += drafts[k].size
@@ -101,6 +108,7 @@ cdef class Indexer:
         cdef int32_t[4] key
         cdef Py_ssize_t k, begin = 0
         for k in range(<Py_ssize_t>self.drafts.size()):
+            check_signals(k)
             own = &self.drafts[k]
             if not own.size:
                 continue
@@ -231,10 +239,13 @@ cdef class Subtrees(Counting):
         cdef int32_t* places = all_places
         if group.ranges == NULL or group.matches == NULL or places == NULL:
             return True
-        memset(group.ranges, 0, n_ranges * sizeof(Range))
+        if clear(worker, group.ranges, n_ranges * sizeof(Range)):
+            return True
         for j in range(col, stop):
             nodes = <const Node*>&self.y_nodes[0] + self.y_spans[j, 0]
             for k in range(self.y_size(j)):
+                if cancelled_at(worker, k):
+                    return True
                 places[2 * k] = enter(group, nodes[k].production)
                 places[2 * k + 1] = enter(group, nodes[k].context)
             places += 2 * self.y_size(j)
@@ -246,6 +257,8 @@ cdef class Subtrees(Counting):
         for j in range(col, stop):
             nodes = <const Node*>&self.y_nodes[0] + self.y_spans[j, 0]
             for k in range(self.y_size(j)):
+                if cancelled_at(worker, k):
+                    return True
                 group.matches[find(group, nodes[k].production).start + places[2 * k]].place = (
                     j - col)
                 if nodes[k].parent >= 0:

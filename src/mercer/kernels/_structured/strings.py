@@ -79,12 +79,8 @@ class Spectrum(StructuredKernel):
 
 def _code_counts(strings: Strings, n_codes: int) -> Any:
     """A sparse row for each string of a whole collection."""
-    bounds = np.append(strings.starts, len(strings.symbols))
-    arrays = np.ones(len(strings.symbols)), strings.symbols, bounds
-    # Transposing twice sorts the rows in linear time.
-    counts = sparse.csr_array(arrays, shape=(len(strings.starts), max(n_codes, 1))).tocsc()
-    counts.sum_duplicates()
-    return counts.tocsr()
+    shape = len(strings.starts), max(n_codes, 1)
+    return sparse.csr_array(strings.count_codes(n_codes), shape=shape)
 
 
 class AllSubsequences(CountingKernel):
