@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, uint64_t
 
 from mercer._engine.signals cimport check_signals
@@ -12,6 +13,8 @@ from mercer._engine.signals cimport check_signals
 from mercer._engine.copying import copied
 
 cnp.import_array()
+
+cdef size_t SLOTS_AT_ONCE = 1 << 18  # cleared between two looks at Ctrl-C
 
 
 cdef class Vocabulary:
@@ -82,9 +85,9 @@ cdef class Vocabulary:
         cdef vector[Slot] larger
         cdef size_t k, size = 2 * self.slots.size()
         larger.reserve(size)
-        for k in range(size):
-            check_signals(k)
-            larger.push_back(Slot(0, 0, -1, 0))
+        while larger.size() < size:
+            PyErr_CheckSignals()
+            larger.resize(min(size, larger.size() + SLOTS_AT_ONCE), Slot(0, 0, -1, 0))
         for k in range(self.slots.size()):
             check_signals(k)
             if self.slots[k].code >= 0:

@@ -7,7 +7,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
-from mercer._engine.driver cimport Tile, Worker, cancelled, cancelled_at, clear, scratch
+from mercer._engine.driver cimport Tile, Worker, cancelled, clear, scratch
 from mercer._engine.rates cimport rates
 from mercer._engine.signals cimport check_signals
 from mercer._engine.simd.loops cimport CHI2, DOT, L1, MIN, SQUARED, Term
@@ -19,7 +19,10 @@ cnp.import_array()
 
 cdef double GUARD_RATIO = 1.0 / 64
 cdef double TYPICAL_OVERLAP = 0.05  # the share of a row's columns that another row has too
-cdef Py_ssize_t MERGED_PER_POLL = 1 << 20  # entries
+
+cdef enum:
+    JOINED_PER_POLL = 2048  # entries
+    MERGED_PER_POLL = 1 << 20
 
 
 cdef class Csr:
@@ -164,7 +167,7 @@ cdef class SparseMetric(Source):
                    double* sums, Worker* worker) noexcept nogil:
         """Index the rows of b by column, then look up each entry of a."""
         cdef Py_ssize_t begin = b.starts[b_first], end = b.starts[b_first + b_rows]
-        cdef Py_ssize_t buckets = 64, i, p, q, bucket
+        cdef Py_ssize_t buckets = 64, i, p, q, bucket, stop
         # Many lookups in a small index repay buckets that are nearly all empty.
         cdef Py_ssize_t lookups = a.starts[a_first + a_rows] - a.starts[a_first]
         while buckets < min(max(2 * (end - begin), min(lookups // 8, 2048)), b.n_cols):
@@ -175,19 +178,23 @@ cdef class SparseMetric(Source):
             return True
         if clear(worker, bounds, (buckets + 2) * sizeof(Py_ssize_t)):
             return True
-        for p in range(begin, end):
-            if cancelled_at(worker, p):
+        stop = begin
+        while stop < end:
+            if next_piece(&begin, &stop, end, worker):
                 return True
-            bounds[bucket_of(b.columns[p], buckets) + 2] += 1
+            for p in range(begin, stop):
+                bounds[bucket_of(b.columns[p], buckets) + 2] += 1
         for bucket in range(buckets):
             bounds[bucket + 2] += bounds[bucket + 1]
         for i in range(b_rows):
-            for p in range(b.starts[b_first + i], b.starts[b_first + i + 1]):
-                if cancelled_at(worker, p):
+            stop, end = b.starts[b_first + i], b.starts[b_first + i + 1]
+            while stop < end:
+                if next_piece(&begin, &stop, end, worker):
                     return True
-                bucket = bucket_of(b.columns[p], buckets) + 1
-                postings[bounds[bucket]] = Posting(b.columns[p], i * b_step, b.values[p])
-                bounds[bucket] += 1
+                for p in range(begin, stop):
+                    bucket = bucket_of(b.columns[p], buckets) + 1
+                    postings[bounds[bucket]] = Posting(b.columns[p], i * b_step, b.values[p])
+                    bounds[bucket] += 1
 
         cdef Term term = self.term
         cdef int64_t column
@@ -195,14 +202,17 @@ cdef class SparseMetric(Source):
         cdef double* row
         for i in range(a_rows):
             row = sums + i * a_step
-            for p in range(a.starts[a_first + i], a.starts[a_first + i + 1]):
-                if cancelled_at(worker, p):
+            stop, end = a.starts[a_first + i], a.starts[a_first + i + 1]
+            while stop < end:
+                if next_piece(&begin, &stop, end, worker):
                     return True
-                column, value = a.columns[p], a.values[p]
-                bucket, scale = bucket_of(column, buckets), self.scale(column)
-                for q in range(bounds[bucket], bounds[bucket + 1]):
-                    if postings[q].column == column:
-                        row[postings[q].offset] += overlap_of(term, value, postings[q].value, scale)
+                for p in range(begin, stop):
+                    column, value = a.columns[p], a.values[p]
+                    bucket, scale = bucket_of(column, buckets), self.scale(column)
+                    for q in range(bounds[bucket], bounds[bucket + 1]):
+                        if postings[q].column == column:
+                            row[postings[q].offset] += overlap_of(
+                                term, value, postings[q].value, scale)
         return False
 
     cdef bint add_own_sums(self, Tile* tile, double* sums, Worker* worker) noexcept nogil:
@@ -237,6 +247,14 @@ cdef class SparseMetric(Source):
             p += in_x <= in_y
             q += in_y <= in_x
         return total
+
+
+cdef inline bint next_piece(Py_ssize_t* begin, Py_ssize_t* stop, Py_ssize_t end,
+                            Worker* worker) noexcept nogil:
+    """Move on to the entries from `stop` to the next poll, or to `end`. A row may be very long."""
+    begin[0] = stop[0]
+    stop[0] = min(end, (begin[0] // JOINED_PER_POLL + 1) * JOINED_PER_POLL)
+    return begin[0] % JOINED_PER_POLL == 0 and cancelled(worker)
 
 
 cdef inline Py_ssize_t length(Csr matrix, Py_ssize_t row) noexcept nogil:
