@@ -5,6 +5,7 @@
 
 import pickle
 import pickletools
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from scipy import sparse
 
 import mercer
 from mercer import geometry, kernels
+from mercer._runtime import formats
 
 FOLDER = Path(__file__).parent / "pickles"
 PATH_GRAPH = np.eye(4, k=1) + np.eye(4, k=-1)
@@ -46,6 +48,12 @@ def all_kernels(X):
     return special + [(getattr(kernels, name)(), X) for name in plain]
 
 
+def kernels_with_features():
+    """A stored weight goes with one place in the order of each one's features."""
+    first, second = kernels.Linear(2).on([0]), kernels.Cosine().on([1, 2])
+    return [first * second + 1, (first + second) ** 2, kernels.Polynomial(2).normalized()]
+
+
 def all_models(X):
     y, labels = np.sin(3 * X[:, 0]), (3 * X[:, 1]).astype(int)
     rbf = {"kernel": "rbf"}
@@ -60,6 +68,7 @@ def all_models(X):
         mercer.KernelKMeans(3, **rbf).fit(X),
         mercer.KernelDiscriminantAnalysis(**rbf).fit(X, labels),
         mercer.Nystroem(n_components=5).fit(X),
+        *(mercer.KernelRidge(kernel=kernel).fit(X, y) for kernel in kernels_with_features()),
     ]
 
 
@@ -101,11 +110,16 @@ def models_of_other_input(X, queries):
     """Each with its queries: far from the origin, precomputed, sparse and text."""
     y, labels = np.sin(3 * X[:, 0]), np.arange(len(X)) % 3
     words = ["".join("acgt"[int(4 * value)] for value in row) * 2 for row in [*X, *queries]]
+    graphs = [
+        (PATH_GRAPH, ["ab"[value > 0.5] for value in [*row.tolist(), 1]]) for row in [*X, *queries]
+    ]
     inputs = [
         ("linear", X + 1.7e9, queries + 1.7e9),
         ("precomputed", kernels.Gaussian()(X), kernels.Gaussian()(queries, X)),
         ("linear", sparse.csr_array(X * (X > 0.3)), sparse.csr_array(queries)),
         (kernels.Spectrum(2), words[: len(X)], words[len(X) :]),
+        (kernels.Spectrum(1), words[: len(X)], words[len(X) :]),
+        (kernels.WeisfeilerLehman(1), graphs[: len(X)], graphs[len(X) :]),
     ]
     cases = []
     for kernel, train, test in inputs:
@@ -185,9 +199,27 @@ def make_pickle():
     )
 
 
+def with_another_origin(formula):
+    def moved(kernel, pair):
+        is_table = isinstance(pair.x.root.data, np.ndarray) and kernel.requires_vector_input
+        if not is_table or isinstance(kernel, kernels.Precomputed):
+            return formula(kernel, pair)
+        sides = (3 * np.cos(side.rows.values[:, 0]) for side in (pair.x, pair.y))
+        return formula(kernel, pair) + pair.outer_sum(*sides)
+
+    return moved
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("path", sorted(FOLDER.iterdir()), ids=lambda path: path.name)
-def test_stored_objects_give_their_stored_results(path):
+@pytest.mark.parametrize("centering", ["the same", "another"])
+def test_stored_objects_give_their_stored_results(path, centering, monkeypatch):
+    if centering == "another":
+        # Any f(x) + f(y) may be added to a formula for centering.
+        for kind in kernels.Kernel, kernels.Linear, kernels.Polynomial, kernels.Bilinear:
+            formula = with_another_origin(kind.formula_for_centering)
+            monkeypatch.setattr(kind, "formula_for_centering", formula)
+        monkeypatch.setattr(kernels.Kernel, "_centers_plainly", False)
     for stored, samples, expected in pickle.loads(path.read_bytes()):
         for actual, wanted in zip(results(stored, samples), expected, strict=True):
             # float32 results keep their own contract, on whichever CPU they are computed.
@@ -195,11 +227,34 @@ def test_stored_objects_give_their_stored_results(path):
             np.testing.assert_allclose(actual, wanted, rtol, atol, err_msg=repr(stored))
 
 
-@pytest.mark.xfail(reason="GramOperator and the classes of geometry name private modules")
 def test_pickles_name_only_public_modules():
     words = {argument for _, argument, _ in pickletools.genops(make_pickle())}
     modules = {word for word in words if isinstance(word, str) and word.startswith("mercer")}
-    assert modules == {"mercer", "mercer.kernels"}
+    assert modules == {"mercer", "mercer.geometry", "mercer.kernels"}
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        kernels.Gaussian(),
+        mercer.KernelRidge(),
+        mercer.GramOperator(np.eye(2)),
+        geometry.center_of_mass(np.eye(2), kernel="rbf"),
+    ],
+    ids=lambda stored: type(stored).__name__,
+)
+def test_a_later_format_is_refused_by_its_number(stored, monkeypatch):
+    monkeypatch.setattr(formats, "FORMAT", formats.FORMAT + 1)
+    content = pickle.dumps(stored)
+    monkeypatch.undo()
+    with pytest.raises(ValueError, match=f"stored in format {formats.FORMAT + 1}.*Upgrade mercer"):
+        pickle.loads(content)
+
+
+def test_a_fresh_process_finds_the_modules_that_old_pickles_name():
+    content = b"cmercer._operator\nGramOperator\n."
+    code = f"import pickle; print(pickle.loads({content!r}).__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "GramOperator\n"
 
 
 if __name__ == "__main__":

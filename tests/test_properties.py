@@ -115,16 +115,35 @@ def finite_or_refused(work):
     return np.isfinite(result).all()
 
 
+MATRICES = {
+    "gram": lambda k, X: k(X),
+    "normalized": lambda k, X: k.normalized()(X, X[:2]),
+    "diagonal": lambda k, X: k.diag(X),
+    "centered": lambda k, X: mercer.gram(X, kernel=k, center=True),
+    "product": lambda k, X: mercer.GramOperator(X, kernel=k) @ np.ones(X.shape[0]),
+    "distances": lambda k, X: geometry.distances(X, kernel=k),
+}
+
+
 @settings(max_examples=500)
 @given(WILD_ROWS, st.sampled_from(EVERY_KERNEL), st.sampled_from([np.array, sparse.csr_array]))
 def test_no_rows_give_nan_silently(X, kernel, layout):
-    ones, X = np.ones(len(X)), layout(X)
-    assert finite_or_refused(lambda: kernel(X))
-    assert finite_or_refused(lambda: kernel.normalized()(X, X[:2]))
-    assert finite_or_refused(lambda: kernel.diag(X))
-    assert finite_or_refused(lambda: mercer.gram(X, kernel=kernel, center=True))
-    assert finite_or_refused(lambda: mercer.GramOperator(X, kernel=kernel) @ ones)
-    assert finite_or_refused(lambda: geometry.distances(X, kernel=kernel))
+    X = layout(X)
+    for work in MATRICES.values():
+        assert finite_or_refused(lambda work=work: work(kernel, X))
+
+
+@pytest.mark.parametrize("kernel", EVERY_KERNEL, ids=repr)
+def test_tame_rows_get_an_answer(kernel, rng):
+    X = rng.uniform(0.1, 0.9, (9, 2))
+    # These two need a feature space.
+    allowed = {
+        "positive": [],
+        "conditional": ["normalized"],
+        "indefinite": ["normalized", "distances"],
+    }
+    for name in MATRICES.keys() - allowed[kernel.definiteness(2)]:
+        assert np.isfinite(MATRICES[name](kernel, X)).all()
 
 
 FITS = {
@@ -154,6 +173,19 @@ FITS = {
 @given(X=WILD_ROWS, kernel=st.sampled_from(["linear", "rbf", "poly", "sigmoid", kernels.Power()]))
 def test_no_fit_gives_nan_silently(name, X, kernel):
     assert finite_or_refused(lambda: FITS[name](kernel, X, np.arange(len(X)) % 2))
+
+
+@pytest.mark.filterwarnings("error", "ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", FITS)
+@settings(max_examples=25)
+@given(
+    shape=st.tuples(st.integers(4, 30), st.integers(1, 4)),
+    seed=st.integers(0, 99),
+    kernel=st.sampled_from(["linear", "rbf", "poly"]),
+)
+def test_every_fit_answers_on_tame_rows(name, shape, seed, kernel):
+    X = np.random.default_rng(seed).normal(size=shape)
+    assert np.isfinite(FITS[name](kernel, X, np.arange(len(X)) % 2)).all()
 
 
 @pytest.mark.process_memory

@@ -1,6 +1,6 @@
 """Fast, accurate kernel methods on a CPU."""
 
-from mercer import geometry, kernels, testing
+from mercer import _migration, geometry, kernels, testing  # noqa: F401
 from mercer._api.centering import center, normalize
 from mercer._api.gram import gram
 from mercer._api.operator import GramOperator

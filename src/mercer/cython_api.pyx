@@ -68,11 +68,11 @@ cdef object prepare(object kernel, object X, object Y=None, bint centered=False,
     if n_threads < 1:
         raise ValueError(f"n_threads must be at least 1, not {n_threads}.")
     operator = GramOperator(X, Y, kernel)
-    lazy = (operator.centered() if centered else operator)._matrix
+    forms = (operator.centered() if centered else operator)._forms
     cdef PreparedMatrix matrix = PreparedMatrix()
-    matrix.lazy = lazy.in_double if lazy.single else lazy
-    matrix.for_floats, matrix.for_doubles = lazy.source, matrix.lazy.source
-    matrix.shape, matrix.n_threads, matrix.errors = lazy.shape, n_threads, {}
+    matrix.lazy = forms.in_double
+    matrix.for_floats, matrix.for_doubles = forms.in_own_precision.source, matrix.lazy.source
+    matrix.shape, matrix.n_threads, matrix.errors = matrix.lazy.shape, n_threads, {}
     return matrix
 
 
@@ -125,8 +125,7 @@ cdef int multiply(object matrix, bint transposed, const double* v, Py_ssize_t n_
         if not np.isfinite(columns).all():
             raise ValueError("v contains NaN or infinity.")
         with config_context(n_threads=prepared.n_threads, progress=False):
-            lazy = prepared.lazy
-            product = lazy.transposed_product(columns) if transposed else lazy @ columns
+            product = prepared.lazy.multiply(columns, transposed)
         result[...] = sweeps.narrowed(product, np.float64)
     except BaseException as error:
         return status_of(error, matrix)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from mercer._api.gram import gram
 from mercer._api.operator import GramOperator
 from mercer._data.samples import Samples
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Gram
 from mercer._types import Array
 from mercer.kernels import Kernel
 from mercer.kernels._names import as_kernel
@@ -110,7 +110,7 @@ class _Check:
 
     def claim(self) -> str:
         samples = self.kernel._samples(self.data, "samples")
-        return KernelMatrix(self.kernel, samples, samples).definiteness
+        return Gram(self.kernel, samples).definiteness
 
     def definiteness(self) -> None:
         if (claim := self.claim()) != "indefinite":

@@ -21,13 +21,13 @@ def symmetric_integers(n, rng):
 
 def loaded(K, itemsize=8, side=16, max_bytes=np.inf):
     triangle = Triangle(Stored(K, 8, True), itemsize, max_bytes, side)
-    product(triangle, np.ones(len(K)))
+    product(triangle, np.ones((len(K), 1)))
     return triangle
 
 
 def test_concurrent_products_agree(rng):
     # Long sums are built up in the tile itself, so two writers would spoil each other's.
-    X, v = rng.normal(size=(200, 3000)), rng.normal(size=200)
+    X, v = rng.normal(size=(200, 3000)), rng.normal(size=(200, 1))
     source, start = Direct(Term.SQUARED, X, X), threading.Barrier(4)
     expected = product(Triangle(source, 8, np.inf), v)
 
@@ -46,7 +46,7 @@ def test_concurrent_products_agree(rng):
 
 @pytest.mark.parametrize("error", [None, ValueError, KeyboardInterrupt])
 def test_a_tile_has_one_writer(rng, error):
-    K, v, calls = symmetric_integers(20, rng), np.ones(20), []
+    K, v, calls = symmetric_integers(20, rng), np.ones((20, 1)), []
 
     def block(rows, cols):
         calls.append((rows.start, cols.start))

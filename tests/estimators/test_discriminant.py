@@ -92,6 +92,14 @@ def test_matrix_free_and_precomputed_agree():
     assert_allclose(model.predict_proba(X[:50]), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("scales", [[1, 1, 1, 1], [1e10, 1e-2, 1, 1e5]])
+def test_with_features_any_alpha_and_any_scales_give_linear_discriminants(scales):
+    X, y = load_iris(return_X_y=True)
+    model = KernelDiscriminantAnalysis("linear", alpha=1e-15).fit(X * scales, y)
+    expected = LinearDiscriminantAnalysis(solver="eigen").fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(model.predict_proba(X * scales), expected, atol=1e-7)
+
+
 def test_classifies_strings():
     model = KernelDiscriminantAnalysis(kernels.Spectrum(2))
     model.fit(["abab", "baba", "aabb", "cdcd", "dcdc"], ["ab", "ab", "ab", "cd", "cd"])
@@ -106,7 +114,7 @@ def test_classifies_strings():
         ({"priors": [1, 1]}, "3 positive numbers"),
         ({"priors": [1, 0, 1]}, "3 positive numbers"),
         ({"kernel": "sigmoid", "gamma": 0.02, "alpha": 0.1}, "not positive semidefinite"),
-        ({"kernel": "linear", "alpha": 1e-15}, "lost in the rounding"),
+        ({"kernel": kernels.Custom(np.inner), "alpha": 1e-15}, "lost in the rounding"),
     ],
 )
 def test_bad_input(options, message):

@@ -15,8 +15,8 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 import mercer
 from mercer import KernelRidge, KernelRidgeClassifier, kernels
-from mercer._linalg import system
-from mercer._models import ridge
+from mercer._linalg.iterative import solver as iterative
+from mercer._models.ridge import dual
 
 
 @pytest.fixture
@@ -88,13 +88,13 @@ def test_max_memory_is_kept(rng, features):
     assert peak < 2e7 + X.nbytes
     np.testing.assert_allclose(model.predict(X) + 0.1 * model.dual_coef_, y, atol=1e-6)
     with mercer.config_context(max_memory=2e7), pytest.raises(MemoryError, match='solver="cg"'):
-        KernelRidge(solver="cholesky").fit(X, y)
+        KernelRidge(kernel="rbf", solver="cholesky").fit(X, y)
 
 
 def test_it_changes_course_or_raises_when_iteration_fails(rng, monkeypatch):
     X, y = rng.normal(size=(2500, 3)), rng.normal(size=2500)
-    monkeypatch.setattr(system, "_MAX_STEPS", 0)
-    monkeypatch.setattr(system, "TOLERANCE", 1e-30)
+    monkeypatch.setattr(iterative, "MAX_STEPS", 0)
+    monkeypatch.setattr(dual, "ITERATION_TOLERANCE", 1e-30)
     model = KernelRidge(0.1, kernel="rbf").fit(X, y)
     assert model.solver_ == "cholesky"
     assert model.residual_ < 1e-10
@@ -124,14 +124,6 @@ def test_intercept(rng, data, solver, kernel):
     predictions = model.predict(cross if kernel == "precomputed" else queries)
     np.testing.assert_allclose(predictions, cross @ coef + intercept, atol=1e-6)
     np.testing.assert_allclose(predictions, cross @ model.dual_coef_ + model.intercept_, atol=1e-9)
-
-
-@pytest.mark.parametrize("solver", ["cholesky", "cg"])
-@pytest.mark.parametrize("kernel", ["rbf", "additive_chi2"])
-def test_intercept_without_a_pass_for_centering(rng, data, monkeypatch, solver, kernel):
-    monkeypatch.setattr(ridge, "_CENTERING_SECONDS", 0)
-    test_intercept(rng, data, solver, kernel)
-    test_constant_targets(data)
 
 
 def test_linear_intercept_far_from_the_origin(data):
@@ -317,13 +309,55 @@ def test_nystroem_refuses_an_indefinite_kernel_but_not_a_rounded_one(rng):
     assert model.fit(K, X[:, 0]).score(K, X[:, 0]) > 0.999
 
 
-def test_a_feature_of_far_larger_scale_is_solved_or_refused(rng):
-    X = rng.normal(size=(300, 3))
-    y = X @ [1, 2, 3]
-    assert KernelRidge().fit(X * [1e6, 1, 1], y).score(X * [1e6, 1, 1], y) > 0.9999
-    for stretch in 1e7, 1e10:
-        with pytest.raises(ValueError, match="alpha=1 is lost in the rounding"):
-            KernelRidge().fit(X * [stretch, 1, 1], y)
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
+def test_coef_is_that_of_linear_ridge(data, intercept, layout):
+    X, Y, _ = data
+    for y in Y, Y[:, 0]:
+        ours = KernelRidge(fit_intercept=intercept).fit(layout(X + 100), y)
+        theirs = linear_model.Ridge(fit_intercept=intercept).fit(X + 100, y)
+        np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=1e-8, strict=True)
+        np.testing.assert_allclose(ours.intercept_, theirs.intercept_, rtol=1e-8)
+
+
+@pytest.mark.parametrize("n", [3, 300], ids=["dual", "primal"])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        kernels.Polynomial(1, 0.5),
+        kernels.Bilinear(np.eye(4) + 1),
+        2 * kernels.Linear().scaled([1, 2, 3, 4]) + kernels.Linear() + 1,
+    ],
+    ids=repr,
+)
+def test_coef_gives_the_predictions_of_any_linear_kernel(data, kernel, n):
+    X, Y, queries = data
+    labels = np.arange(n) % 3
+    ridge = KernelRidge(kernel=kernel, fit_intercept=True).fit(X[:n], Y[:n])
+    np.testing.assert_allclose(queries @ ridge.coef_.T + ridge.intercept_, ridge.predict(queries))
+    for model in KernelRidgeClassifier(kernel=kernel), mercer.KernelPerceptron(kernel):
+        scores = model.fit(X[:n], labels).decision_function(queries)
+        np.testing.assert_allclose(
+            np.diff(queries, axis=0) @ model.coef_.T, np.diff(scores, axis=0)
+        )
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine", kernels.Linear().compose(np.sin)])
+def test_only_a_linear_kernel_has_coef(data, kernel):
+    assert not hasattr(KernelRidge(), "coef_")
+    with pytest.raises(AttributeError, match="needs a linear kernel"):
+        _ = KernelRidge(kernel=kernel).fit(*data[:2]).coef_
+
+
+def test_a_model_follows_its_fitted_kernel_s_parameters(data):
+    X, Y, queries = data
+    model = KernelRidge(kernel=kernels.Anova(0.5).normalized()).fit(X, Y)
+    model.predict(queries, return_std=True)
+    model.kernel_.set_params(kernel__degree=2)
+    fresh = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(
+        model.predict(queries, return_std=True), fresh.predict(queries, return_std=True)
+    )
 
 
 def test_a_negative_variance_is_an_error():

@@ -84,12 +84,12 @@ def test_a_decomposition_that_cannot_fit_names_the_way_out(rng):
 
 
 @pytest.mark.parametrize("n", [100, 300])
-def test_an_alpha_that_rounding_swallows_is_never_chosen(rng, n):
+def test_without_features_an_alpha_that_rounding_swallows_is_never_chosen(rng, n):
     X, y = rng.normal(size=(n, 3)), rng.normal(size=n)
-    model = KernelRidgeCV([1e-14, 1e-3]).fit(X, y)
+    model = KernelRidgeCV([1e-14, 1e-3], kernel="precomputed").fit(X @ X.T, y)
     assert (model.alpha_, model.mse_path_[0, 0, 0]) == (1e-3, np.inf)
     with pytest.raises(ValueError, match="lost in the rounding"):
-        KernelRidgeCV(kernel="poly").fit(1e4 * X, y)
+        KernelRidgeCV(kernel="precomputed").fit(kernels.Polynomial()(1e4 * X), y)
 
 
 def test_a_singular_candidate_is_never_chosen():

@@ -129,6 +129,18 @@ def test_hsic_and_alignment(kernel, oracle, X, rng):
     assert test.pvalue == 1 / 20
 
 
+def test_unbiased_alignment_is_made_of_unbiased_hsics(X, rng):
+    Y, unbiased = X + rng.normal(size=X.shape), {"kernel": GAUSSIAN, "unbiased": True}
+    shared, *own = (geometry.hsic(a, b, **unbiased) for a, b in [(X, Y), (X, X), (Y, Y)])
+    assert_close(geometry.alignment(X, Y, **unbiased), shared / np.sqrt(own[0] * own[1]))
+    assert geometry.alignment(X, np.ones_like(X), **unbiased) == 0
+    # Every sample is as far from each of the others, which leaves nothing off the diagonal.
+    assert geometry.alignment(X[:9], np.eye(9), kernel="linear", unbiased=True) == 0
+    A, B = rng.normal(size=(2, 100, 1000))
+    assert abs(geometry.alignment(A, B, kernel="linear", unbiased=True)) < 0.05
+    assert geometry.alignment(A, B, kernel="linear") > 0.8
+
+
 def test_unbiased_hsic_is_the_mean_over_distinct_samples(X, Y):
     K, L = gaussian(X[:7], X[:7]), gaussian(Y[:7], Y[:7])
     terms = [

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import mercer
 from mercer._linalg.dense import elimination, symmetric, tridiagonal
-from mercer._models import pca
+from mercer._models.pca import dual
 
 
 def with_spectrum(values, rng):
@@ -104,7 +104,7 @@ def test_elimination_needs_its_pivots(rng, n):
 
 @pytest.mark.parametrize(("kernel", "features"), [("linear", 7), ("poly", 3), ("rbf", 1)])
 def test_all_components_of_low_rank_need_no_dense_decomposition(monkeypatch, rng, kernel, features):
-    monkeypatch.delattr(pca, "_dense")
+    monkeypatch.delattr(dual, "_dense")
     X = rng.normal(size=(500, features)) + 1
     ours = mercer.KernelPCA(kernel=kernel).fit(X)
     theirs = decomposition.KernelPCA(kernel=kernel).fit(X)

@@ -21,7 +21,7 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import mercer
 from mercer import kernels
-from mercer._linalg import system
+from mercer._linalg import plan
 from mercer._matrix.dask import remote as cluster_matrix
 from mercer._matrix.dask import residents
 
@@ -45,7 +45,7 @@ def graphs(client, monkeypatch):
     sent, compute = [], cluster_matrix.Graph.compute
     monkeypatch.setattr(cluster_matrix, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(cluster_matrix, "_BANDS", 16)
-    monkeypatch.setattr(system, "_CLIENT_SECONDS", 0)
+    monkeypatch.setattr(plan, "_CLIENT_SECONDS", 0)
     monkeypatch.setattr(cluster_matrix.Graph, "compute", lambda g: sent.append(g) or compute(g))
     with client.as_current():
         yield sent
@@ -230,7 +230,7 @@ def test_ridge(graphs, X, rng, solver):
     assert_allclose(model.predict(chunked(X + 0.1)), expected, 0, 1e-6)
     assert len(graphs) == count + 1
     assert type(model.X_fit_) is np.ndarray
-    assert not any(word in pickle.dumps(model) for word in (b"dask", b"_cluster"))
+    assert not any(word in pickle.dumps(model) for word in (b"dask", b"Remote"))
 
 
 def test_classifier(graphs, X):

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from mercer._data.rows import as_floats
+from mercer._data.vectors import checked_vector
 from mercer._engine.jobs.centering import Adjust, Margins
 from mercer._engine.simd import loops
+from mercer._matrix.centering import mean_offsets
 from mercer._runtime import sweeps
 from mercer._runtime.execution import run
 from mercer._types import Array
@@ -37,8 +39,8 @@ def center(K: Any, out: Array | None = None, *, train_means: Any = None) -> Arra
         column_means = checked_vector(train_means, "train_means", matrix.shape[1])
     elif _differ_by_rounding(row_means, column_means, matrix):
         column_means = row_means
-    half_mean = column_means.sum() / max(2 * len(column_means), 1)
-    return _adjust(matrix, out, row_means - half_mean, column_means - half_mean, scale=False)
+    column_offsets, half_norm = mean_offsets(column_means)
+    return _adjust(matrix, out, row_means - half_norm, column_offsets, scale=False)
 
 
 def normalize(K: Any, out: Array | None = None, *, diagonals: Any = None) -> Array:
@@ -100,15 +102,6 @@ def _checked_matrix(K: Any, remedy: str | None) -> Array:
         raise ValueError(f"K has shape {matrix.shape}. A test-by-train block needs {remedy}.")
     plain = loops.has_plain_rows(matrix) or loops.has_plain_rows(matrix.T)
     return matrix if plain else np.array(matrix, order="C")
-
-
-def checked_vector(values: Any, name: str, size: int) -> Array:
-    vector: Array = as_floats(
-        values, name, accept_sparse=False, ensure_2d=False, ensure_all_finite=True
-    )
-    if vector.shape != (size,):
-        raise ValueError(f"{name} must have shape ({size},) to match K, not {vector.shape}.")
-    return vector.astype(float)
 
 
 def _means(matrix: Array) -> tuple[Array, Array]:

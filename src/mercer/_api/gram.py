@@ -6,12 +6,11 @@ import numpy as np
 
 from mercer._api import centering
 from mercer._data.samples import result_type
-from mercer._engine.jobs.store import Store
-from mercer._engine.simd import loops
+from mercer._matrix.centering import Center, centered_diagonals
 from mercer._matrix.dask import is_dask
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Form, Gram
+from mercer._matrix.offset import Offset
 from mercer._runtime import sweeps
-from mercer._runtime.execution import run
 from mercer._types import Array
 from mercer.kernels._names import as_kernel
 
@@ -67,31 +66,20 @@ def gram(
 
     pair = kernel._pair(X, Y)
     dtype = result_type(pair.x, pair.y)
-    single = dtype is np.float32
     if out is None:
         out = sweeps.allocate(pair.shape, dtype)
     centering.check_out(out, pair.shape, dtype)
     x, y = (side.copy() if side.overlaps(out) else side for side in (pair.x, pair.y))
-    lazy = KernelMatrix(kernel, x, x if pair.symmetric else y, single)
+    lazy = Gram(kernel, x, x if pair.symmetric else y)
     if not center:
-        _store(lazy, out)
-    elif lazy.symmetric and not single and not normalize:
-        _store(lazy.uncentered(), out)
+        lazy.tiles(Form.SINGLE if dtype is np.float32 else Form.PLAIN).store(out)
+    elif lazy.symmetric and dtype is np.float64 and not normalize:
+        lazy.tiles(Form.FOR_CENTERING).store(out)
         centering.center(out, out=out)
     else:
         # The means come first, so that float32 rounds only the centred entries.
-        lazy = lazy.centered()
-        _store(lazy, out)
+        offsets = Center(lazy).pair_offsets(lazy)
+        Offset(lazy.tiles(Form.FOR_CENTERING), *offsets).store(out)
         if normalize:
-            centering.normalize(out, out=out, diagonals=lazy.centered_diagonals())
+            centering.normalize(out, out=out, diagonals=centered_diagonals(lazy, offsets))
     return out
-
-
-def _store(matrix: KernelMatrix, out: Array) -> None:
-    top_down = isinstance(out, np.memmap)
-    if loops.has_plain_rows(out):
-        run(Store(matrix.source, out, top_down))
-    elif loops.has_plain_rows(out.T):
-        run(Store(matrix.transposed().source, out.T, top_down))
-    else:
-        out[...] = matrix.toarray(out.dtype)

@@ -1,7 +1,6 @@
 """The Gram matrix as a lazy Dask array."""
 
 import copy
-import dataclasses
 import math
 import uuid
 from functools import partial
@@ -17,9 +16,10 @@ from scipy import sparse
 from mercer._api import centering
 from mercer._data.rows import float_type
 from mercer._data.tables import as_table
+from mercer._matrix.centering import centered_diagonals, mean_offsets
 from mercer._matrix.dask import is_dask
-from mercer._matrix.dask.task import in_task
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.dask.task import in_task, prepared
+from mercer._matrix.gram import Form, Gram
 from mercer._types import Array
 from mercer.kernels._base import Kernel
 
@@ -91,27 +91,26 @@ def _plain_block(kernel: Kernel, on_diagonal: bool, x: Any, y: Any) -> Any:
 # Centering. A kernel's formula for it may depend on all of Y, so each task has all of Y at hand.
 
 
-def _whole(kernel: Kernel, bands: list[Any]) -> KernelMatrix:
+def _whole(kernel: Kernel, bands: list[Any]) -> Gram:
     joined = sparse.vstack(bands) if sparse.issparse(bands[0]) else np.concatenate(bands)
-    y = kernel._samples(joined, "Y")
-    return KernelMatrix(kernel, y, y).uncentered()
+    return Gram(kernel, kernel._samples(joined, "Y"))
 
 
-def _against(whole: KernelMatrix, band: Any) -> KernelMatrix:
-    return dataclasses.replace(whole, x=whole.kernel._samples(band, "X"))
+def _against(whole: Gram, band: Any) -> Gram:
+    return whole.between(whole.kernel._samples(band, "X"), whole.y)
 
 
-def _means(whole: KernelMatrix, band: Any) -> Array:
+def _means(whole: Gram, band: Any) -> Array:
     return _row_means(_against(whole, band))
 
 
-def _own_means(rows: slice, whole: KernelMatrix) -> Array:
+def _own_means(rows: slice, whole: Gram) -> Array:
     return _row_means(whole.block(np.arange(rows.start, rows.stop), None))
 
 
-def _row_means(matrix: KernelMatrix) -> Array:
-    with in_task(matrix):
-        return matrix @ np.full(len(matrix.y), 1 / len(matrix.y))
+def _row_means(gram: Gram) -> Array:
+    with in_task():
+        return prepared(gram, Form.FOR_CENTERING) @ np.full(len(gram.y), 1 / len(gram.y))
 
 
 def _centered_block(
@@ -119,17 +118,18 @@ def _centered_block(
     normalize: bool,
     cols: slice,
     on_diagonal: bool,
-    whole: KernelMatrix,
+    whole: Gram,
     y_means: Array,
     band: Any,
     means: Array,
 ) -> Array:
-    y, half_mean = whole.y.take(np.arange(cols.start, cols.stop)), y_means.mean() / 2
-    left, right = means - half_mean, y_means[cols] - half_mean
-    x = y if on_diagonal else _against(whole, band).x
-    with in_task(block := dataclasses.replace(whole, x=x, y=y, offsets=(left, right))):
-        values = block.toarray(dtype)
+    y_offsets, half_norm = mean_offsets(y_means)
+    y, right = whole.y.take(np.arange(cols.start, cols.stop)), y_offsets[cols]
+    block = whole.between(y if on_diagonal else _against(whole, band).x, y)
+    offsets = right if on_diagonal else means - half_norm, right
+    with in_task():
+        values = prepared(block, Form.FOR_CENTERING, offsets).toarray(dtype)
         if normalize:
-            diagonals = block.centered_diagonals(np.abs(y_means - half_mean).max())
+            diagonals = centered_diagonals(block, offsets, np.abs(y_offsets).max())
             centering.normalize(values, out=values, diagonals=diagonals)
     return values

@@ -1,23 +1,29 @@
 """The Gram matrix as a SciPy linear operator."""
 
 import copy
+import functools
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
+from mercer._data.samples import Samples, result_type
+from mercer._matrix.centering import centered
 from mercer._matrix.dask import gathered, placed
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Form, Gram
+from mercer._matrix.operator import Operator
 from mercer._runtime import sweeps
+from mercer._runtime.formats import State, Versioned
 from mercer._types import Array, Indices
 from mercer.kernels._names import as_kernel
 
 
-class GramOperator(LinearOperator):
+class GramOperator(Versioned, LinearOperator):
     """The matrix K_ij = k(x_i, y_j) as a `scipy.sparse.linalg.LinearOperator` that never stores it.
 
-    ``A @ V`` and ``A.T @ V`` compute each tile anew and need O(n) memory for each column.
+    ``A @ V`` and ``A.T @ V`` compute each tile anew and need O(n) memory for each column. A kernel
+    with explicit features, such as the linear one, multiplies through them in linear time.
     ``A[rows, cols]`` gives the block of those rows and columns as an array: each may be a number,
     a slice, a list of positions or a mask.
 
@@ -34,15 +40,45 @@ class GramOperator(LinearOperator):
         Parameters for a name or a function.
     """
 
+    __module__ = "mercer"  # as pickles name it
+
     def __init__(self, X: Any, Y: Any = None, kernel: Any = "linear", **params: Any) -> None:
         kernel = copy.deepcopy(as_kernel(kernel, params))
         pair = kernel._pair(gathered(X), None if Y is X else gathered(Y))
         x = pair.x.copy()
         y = x if pair.symmetric else pair.y.copy()
-        single = x.is_single and y.is_single
-        self._matrix = placed(KernelMatrix(kernel, x, y, single), X, Y)
-        self._is_transposed = False
-        super().__init__(np.float32 if single else np.float64, self._matrix.source.shape)
+        self._set_up(_Forms(placed(Gram(kernel, x, y), X, Y), is_centered=False), False)
+        _ = self._matrix.cost  # samples that the kernel cannot take are refused here
+
+    def _set_up(self, forms: "_Forms", is_transposed: bool) -> None:
+        self._forms, self._is_transposed = forms, is_transposed
+        shape = forms.gram.shape
+        super().__init__(forms.dtype, shape[::-1] if is_transposed else shape)
+
+    def _twin(self, forms: "_Forms", is_transposed: bool) -> Self:
+        twin: Self = object.__new__(type(self))
+        twin.__dict__ = vars(self).copy()
+        twin._set_up(forms, is_transposed)
+        return twin
+
+    def _state(self) -> State:
+        gram = self._forms.gram
+        return {
+            "kernel": gram.kernel,
+            "X": gram.x.data,
+            "Y": None if gram.symmetric else gram.y.data,
+            "is_centered": self._forms.is_centered,
+            "is_transposed": self._is_transposed,
+        }
+
+    def _restore(self, state: State) -> None:
+        y = None if state["Y"] is None else Samples(state["Y"], "Y")
+        gram = Gram(state["kernel"], Samples(state["X"], "X"), y)
+        self._set_up(_Forms(gram, state["is_centered"]), state["is_transposed"])
+
+    @property
+    def _matrix(self) -> Operator:
+        return self._forms.in_own_precision
 
     def _matmat(self, V: Any) -> Array:
         V = np.asarray(V.toarray() if sparse.issparse(V) else V)
@@ -51,16 +87,14 @@ class GramOperator(LinearOperator):
         if not np.isfinite(V).all():
             raise ValueError("The vector to multiply contains NaN or infinity.")
         dtype = np.float32 if self.dtype == V.dtype == np.float32 else np.float64
-        matrix = self._matrix if dtype == self.dtype else self._matrix.in_double
+        matrix = self._matrix if dtype == self.dtype else self._forms.in_double
         result = matrix.transposed_product(V) if self._is_transposed else matrix @ V
         return sweeps.narrowed(result, dtype)
 
     _matvec = _matmat
 
     def _transpose(self) -> Self:
-        twin = copy.copy(self)
-        twin._is_transposed, twin.shape = not self._is_transposed, self.shape[::-1]
-        return twin
+        return self._twin(self._forms, not self._is_transposed)
 
     _adjoint = _transpose
 
@@ -82,9 +116,7 @@ class GramOperator(LinearOperator):
 
         Its entries are k(x, y) - mean_i k(x, y_i) - mean_i k(y, y_i) + mean_ij k(y_i, y_j).
         """
-        twin = copy.copy(self)
-        twin._matrix = self._matrix.centered()
-        return twin
+        return self._twin(_Forms(self._forms.gram, is_centered=True), self._is_transposed)
 
     def __getitem__(self, key: Any) -> Array:
         keys = key if isinstance(key, tuple) else (key, slice(None))
@@ -99,6 +131,23 @@ class GramOperator(LinearOperator):
         else:
             block = self._matrix.block(rows, cols).toarray(self.dtype)
         return block[tuple(slice(None) if part.ndim else 0 for part in picked)]
+
+
+class _Forms:
+    """The matrix behind an operator and its transpose, in each precision that is asked for."""
+
+    def __init__(self, gram: Gram, is_centered: bool) -> None:
+        self.gram, self.is_centered, self.dtype = gram, is_centered, result_type(gram.x, gram.y)
+
+    @functools.cached_property
+    def in_double(self) -> Operator:
+        return centered(self.gram) if self.is_centered else self.gram.operator()
+
+    @functools.cached_property
+    def in_own_precision(self) -> Operator:
+        # Centering cancels digits, so float32 rounds only its results.
+        is_single = self.dtype is np.float32 and not self.is_centered
+        return self.gram.operator(Form.SINGLE) if is_single else self.in_double
 
 
 def _positions(key: Any, size: int) -> Indices:

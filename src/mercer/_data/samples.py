@@ -18,7 +18,11 @@ class Samples:
     """Samples as the caller gave them, or those at `index` in the collection `root`.
 
     Kernels prepare samples through `derive` and `shared`, so that each thing is prepared once
-    however many blocks, iterations or predictions follow.
+    however many blocks, iterations or predictions follow. What is prepared lives as long as this
+    object, so one object serves one kernel: another kernel gets the `renewed` samples.
+
+    What depends on two collections is kept by the left one of the pair. The training samples are
+    always on the right, so whatever was prepared for a query is freed with the query.
     """
 
     __slots__ = ("_data", "_memo", "_root", "index", "name")
@@ -79,6 +83,13 @@ class Samples:
         """The same samples, safe from whatever the caller does to the originals."""
         return Samples(snapshot(self.data), self.name)
 
+    def renewed(self) -> "Samples":
+        """The same checked data, without what kernels have prepared from it."""
+        root = Samples(self.root._data, self.name)
+        if "rows" in self.root._memo:
+            root._memo["rows"] = self.root._memo["rows"]
+        return root if self.index is None else root.take(self.index)
+
     def overlaps(self, array: Array) -> bool:
         values = self.data.data if sparse.issparse(self.data) else self.data
         return not isinstance(values, list) and np.may_share_memory(np.asarray(values), array)
@@ -93,7 +104,8 @@ class Samples:
         """``make(root)``, made once for the whole collection."""
         root = self.root
         if key not in root._memo:
-            root._memo[key] = make(root)
+            # Threads that make it at the same time all get the first one.
+            root._memo.setdefault(key, make(root))
         value: T = root._memo[key]
         return value
 
@@ -104,9 +116,17 @@ class Samples:
         if key not in self._memo:
             whole: Any = self.shared(key, make)
             is_array = isinstance(whole, np.ndarray)
-            self._memo[key] = whole[self.index] if is_array else whole.take(self.index)
+            self._memo.setdefault(key, whole[self.index] if is_array else whole.take(self.index))
         value: T = self._memo[key]
         return value
+
+
+def take_pair(
+    x: Samples, y: Samples, rows: Indices | None, cols: Indices | None
+) -> tuple[Samples, Samples]:
+    """None is the whole side. One index object for both sides keeps a pair symmetric."""
+    left = x if rows is None else x.take(rows)
+    return left, left if x is y and cols is rows else y if cols is None else y.take(cols)
 
 
 def result_type(*sides: Samples) -> type[np.floating[Any]]:

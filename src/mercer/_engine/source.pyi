@@ -9,6 +9,7 @@ from mercer._types import Array, Indices
 class Source:
     n_rows: int
     n_cols: int
+    diagonal_side: int
     entry_seconds: float
     itemsize: int
     symmetric: bool

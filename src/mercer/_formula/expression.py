@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from mercer._engine.simd.loops import Op
 from mercer._engine.source import Source
-from mercer._engine.sources.program import Program
 
 _LOG2_E = math.log2(math.e)
 _DOUBLE_ONLY = frozenset({Op.LOG, Op.LOG1P, Op.SINPI, Op.EXP2, "matern", "bessel"})
@@ -170,47 +168,3 @@ def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:
     for coefficient in coefficients[1:]:
         value = value * x + coefficient
     return value
-
-
-def compile_program(result: Expression, itemsize: int, inputs: list[Input | None]) -> Program:
-    """Order the steps, each once. Appends the inputs it meets; None is a matrix of zeros."""
-    last = result.node
-    if not isinstance(last, Step) or result.scale != 1 or result.offset != 0:
-        last = Step(Op.COPY, result, 0)
-    return Program(_ordered([last], inputs), len(inputs), itemsize)
-
-
-def compile_results(
-    results: Sequence[Expression], itemsize: int, inputs: list[Input | None]
-) -> Program:
-    """As `compile_program`, for several results that share steps."""
-    # A copy ignores its second operand, which here keeps equal results apart.
-    copies = [Step(Op.COPY, result, k) for k, result in enumerate(results, start=1)]
-    steps = _ordered([*copies[::-1], *(result.node for result in results)], inputs)
-    return Program(steps, len(inputs), itemsize, len(results))
-
-
-def _ordered(pending: list[Input | Step | None], inputs: list[Input | None]) -> list[Any]:
-    """The steps that the `pending` nodes need, from the last of those to the first."""
-    places: dict[Input | Step | None, int] = {node: -1 - k for k, node in enumerate(inputs)}
-    if inputs:  # a constant has a scale of 0, so any finite input can stand for its zeros
-        places[None] = -1
-    steps: dict[tuple[Any, ...], int] = {}
-    while pending:
-        node = pending[-1]
-        if node in places:
-            pending.pop()
-        elif not isinstance(node, Step):
-            inputs.append(node)
-            places[node] = -len(inputs)
-        elif (x := node.x).node not in places:
-            pending.append(x.node)
-        elif not isinstance(y := node.y, Expression):
-            step: tuple[Any, ...] = node.op, places[x.node], None, x.scale, x.offset, 0, y
-            places[node] = steps.setdefault(step, len(steps))
-        elif y.node not in places:
-            pending.append(y.node)
-        else:
-            step = node.op, places[x.node], places[y.node], x.scale, x.offset, y.scale, y.offset
-            places[node] = steps.setdefault(step, len(steps))
-    return list(steps)

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from mercer._engine.simd.loops import Op
 from mercer._engine.source import Source
 from mercer._formula.expression import Expression, Input, Step, constant
-from mercer._formula.pair import Pair
 from mercer._types import Array
 
 
@@ -25,37 +22,18 @@ class OwnProduct(Input):
         super().__init__(make, needs_double=True)
         self.product, self.seconds = product, seconds
 
-    def multiply(self, columns: Array, transposed: bool) -> Array:
-        if columns.ndim == 1:
-            return self.multiply(columns[:, None], transposed)[:, 0]
-        return self.product(np.asarray(columns, float), transposed)
 
-
-def split_own_products(formula: Expression) -> tuple[list[tuple[float, OwnProduct]], Expression]:
-    """Write a formula as a weighted sum of such terms, plus the rest."""
-    own, rest, pending = [], constant(0), [formula]
+def additive_terms(formula: Expression) -> list[Expression]:
+    """Terms that add up to the formula: each own product with its factor, and then the rest."""
+    terms, rest, pending = [], constant(0), [formula]
     while pending:
         term = pending.pop()
         if isinstance(node := term.node, OwnProduct):
-            own.append((term.scale, node))
-            rest += term.offset
+            terms.append(term)
         elif isinstance(node, Step) and node.op == Op.ADD and isinstance(node.y, Expression):
             pending += [node.x * term.scale, node.y * term.scale + term.offset]
         else:
             rest += term
-    return own, rest
-
-
-def offset_term(pair: Pair, left: Array, right: Array, formula: Expression) -> Expression:
-    """left[i] + right[j], in a form that does not make the products of `formula` quadratic."""
-    entries = pair.outer_sum(left, right)
-    if not split_own_products(formula)[0]:
-        return entries
-
-    def product(columns: Array, transposed: bool) -> Array:
-        down, across = (right, left) if transposed else (left, right)
-        result: Array = np.outer(down, columns.sum(axis=0)) + across @ columns
-        return result
-
-    assert isinstance(entries.node, Input)
-    return Expression(OwnProduct(entries.node.make, product, 2e-9 * sum(pair.shape)))
+    if not terms:
+        return [formula]
+    return [*terms, rest] if rest.node else [*terms[:-1], terms[-1] + rest]

@@ -1,7 +1,7 @@
 """What a kernel's formula may ask of two collections of samples."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,17 +9,14 @@ from scipy import sparse
 
 from mercer._data.samples import Samples
 from mercer._engine.simd.loops import Term
-from mercer._engine.source import Source, Uniform
+from mercer._engine.source import Source
 from mercer._engine.sources.coordinatewise import Coordinatewise
-from mercer._engine.sources.dense import Direct
-from mercer._engine.sources.formula import Formula, StoreResults
-from mercer._engine.sources.program import Program
+from mercer._formula import outer
+from mercer._formula.compiler import compile_program, compile_source
 from mercer._formula.expression import (
     Expression,
     Input,
     clip,
-    compile_program,
-    compile_results,
     exp,
     log,
     maximum,
@@ -27,7 +24,6 @@ from mercer._formula.expression import (
     sqrt,
 )
 from mercer._formula.metrics import metric
-from mercer._runtime.execution import run
 from mercer._types import Array
 
 T = TypeVar("T")
@@ -202,17 +198,11 @@ class Pair:
 
     def outer_product(self, left: Array, right: Array) -> Expression:
         """left[i] right[j]."""
-        return self._outer(left[:, None], right[:, None])
+        return outer.product(left, right)
 
     def outer_sum(self, left: Array, right: Array) -> Expression:
         """left[i] + right[j]."""
-        ones = np.ones_like
-        return self._outer(
-            np.column_stack([left, ones(left)]), np.column_stack([ones(right), right])
-        )
-
-    def _outer(self, left: Array, right: Array) -> Expression:
-        return self.source(lambda _: Direct(Term.DOT, left.astype(float), right.astype(float)))
+        return outer.total(left, right)
 
     def source(self, make: Callable[[int], Source], needs_double: bool = True) -> Expression:
         """Any tile source of this shape. ``make`` gets 8 as the itemsize if it `needs_double`."""
@@ -286,23 +276,4 @@ class Pair:
 
     def compile(self, formula: Expression, kernel: object, single: bool = False) -> Source:
         """The formula's tile source: in float32 if that is allowed and safe."""
-        size = 4 if single and not formula.needs_double else 8
-        inputs: list[Input | None] = []
-        return self._bound(compile_program(formula, size, inputs), inputs, size, kernel)
-
-    def store(self, formulas: Sequence[Expression], kernel: object, planes: Array) -> None:
-        """Write each formula's matrix to its plane, in one pass."""
-        size = 8 if any(formula.needs_double for formula in formulas) else planes.itemsize
-        inputs: list[Input | None] = []
-        source = self._bound(compile_results(formulas, size, inputs), inputs, size, kernel)
-        run(StoreResults(source, planes))
-
-    def _bound(
-        self, program: Program, inputs: list[Input | None], size: int, kernel: object
-    ) -> Formula:
-        symmetric = self.x is self.y
-        sources = [
-            Uniform(0, self.shape, size, symmetric) if node is None else node.make(size)
-            for node in inputs
-        ]
-        return Formula(program, tuple(sources), symmetric, kernel)
+        return compile_source(formula, self.shape, self.x is self.y, kernel, single)

@@ -1,72 +1,100 @@
-"""The cost model behind the choice of solver.
-
-Costs are seconds on one thread, modelled and never clocked, so a fit takes the same path each run.
-"""
+"""What each way of solving a system would cost, in seconds on one thread and in bytes."""
 
 import dataclasses
 import math
 
-from mercer._linalg.iterative.cg import BLOCK
-from mercer._matrix.arrays import MULTIPLY_SECONDS, READ_SECONDS
+from mercer._linalg.solver import BLOCK
 from mercer._matrix.cholesky import factor_bytes
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.operator import Cost
+from mercer._runtime import rates
+
+UNPRECONDITIONED_STEPS = 60  # a guess, which the iteration corrects as it goes
 
 _MAX_HISTORY = 512
-_PYTHON_SECONDS = 1.5e-3  # for each step
-_KEEPING_SECONDS = 1e-8  # what keeping an entry must save to be worth its memory
+_HISTORY_SHARE = 0.1  # of the budget
+_VECTORS_SHARE = 0.4
+_VECTORS_PER_TARGET = 20  # that iteration and its caller hold at once
+_MAX_BATCH = 256  # targets that iterate together. Their work grows with the square of this
+_MAX_BATCH_ENTRIES = 2**22  # NumPy's passes over a batch then stay short enough for Ctrl-C
+_CHOLESKY_OVERHEAD = 1.1  # beside one large product
+_SMALL_TILE_MULTIPLICATIONS = 100  # what the slower calls on the diagonal add for each entry
+_STEP_SECONDS = 150 * rates.PYTHON_CALL
+_VECTOR_ENTRY_SECONDS = 100 * rates.ARRAY_PASS  # of a step's work on its own vectors
+_KEEPING_SECONDS = 12.5 * rates.READ  # what keeping an entry must save to be worth its memory
+_LEAST_KEPT_SHARE = 0.2
+_SINGLE_STEP_CONDITION = 3e4  # from here on, a float32 factor leaves more than three steps
 
 
 @dataclasses.dataclass(frozen=True)
 class Costs:
-    """Of solving for `n_targets` columns within `budget` bytes."""
+    """Of solving a system of `size` rows for `n_targets` columns, within `budget` bytes."""
 
-    matrix: KernelMatrix
+    matrix: Cost
+    size: int
     n_targets: int
     budget: float
 
     @property
-    def size(self) -> int:
-        return self.matrix.shape[0]
-
-    @property
     def history(self) -> int:
         """How many search directions conjugate gradients may keep."""
-        return int(min(_MAX_HISTORY, self.budget / 10 / (16 * self.size)))
+        return int(min(_MAX_HISTORY, _HISTORY_SHARE * self.budget / (16 * self.size)))
+
+    def batch(self, iterates: bool) -> int:
+        """How many targets to solve for at a time."""
+        within_budget = _VECTORS_SHARE * self.budget / (8 * _VECTORS_PER_TARGET * self.size)
+        most = min(
+            within_budget, _MAX_BATCH_ENTRIES / self.size, _MAX_BATCH if iterates else math.inf
+        )
+        return min(self.n_targets, max(BLOCK, int(most) // BLOCK * BLOCK))
 
     @property
     def room(self) -> float:
-        """The bytes that the vectors leave."""
-        return self.budget - 8 * self.size * (2 * self.history + 14 * (self.n_targets + BLOCK))
+        """The bytes that the vectors of the iteration leave."""
+        vectors = 2 * self.history + _VECTORS_PER_TARGET * (self.batch(iterates=True) + BLOCK)
+        return self.budget - 8 * self.size * vectors
+
+    @property
+    def entries(self) -> float:
+        return self.matrix.entry * self.size**2 / 2
 
     def cholesky(self, itemsize: int) -> float:
-        multiplications = self.size**2 * (self.size / 6 + 100 + self.n_targets)
-        return 1.1 * multiplications * MULTIPLY_SECONDS * itemsize / 8 + self.matrix.product_seconds
+        each = self.size / 6 + _SMALL_TILE_MULTIPLICATIONS + self.n_targets
+        return (
+            _CHOLESKY_OVERHEAD * self.size**2 * each * rates.MULTIPLY * itemsize / 8 + self.entries
+        )
 
     def single_cholesky(self, condition: float) -> float:
         """With the steps that it preconditions."""
-        steps = 3 + math.sqrt(condition / 3e4)
-        return self.cholesky(4) + steps * self.step(self.size**2 * 4, steps)
+        steps = single_cholesky_steps(condition)
+        return self.cholesky(4) + steps * self.step(2 * factor_bytes(self.size, 4), steps)
 
     def low_rank(self, rank: int, itemsize: int) -> float:
-        each = rank * MULTIPLY_SECONDS * itemsize / 6 + self.matrix.source.entry_seconds + 3e-9
+        each = rank * rates.MULTIPLY * itemsize / 6 + self.matrix.entry + 1.5 * rates.ARRAY_PASS
         return self.size * rank * each
 
     def step(self, preconditioner_reads: float, passes: float) -> float:
-        """One step of `passes`, with a preconditioner that reads so many bytes."""
-        width = self.n_targets + -self.n_targets % BLOCK
+        """One step of `passes` for all targets, with a preconditioner that reads so many bytes."""
+        batch = self.batch(iterates=True)
+        width = batch + -batch % BLOCK
         kept = self.kept_share(passes, self.room - preconditioner_reads / 2)
-        entries = (1 - kept) * self.matrix.product_seconds + kept * self.size**2 / 2 * READ_SECONDS
-        product = entries + self.size**2 * width * MULTIPLY_SECONDS
-        if self.matrix.has_own_products:
-            product = width * self.matrix.product_seconds
-        preconditioner = preconditioner_reads / 8 * (READ_SECONDS + width * MULTIPLY_SECONDS)
-        return product + preconditioner + self.size * width * 2e-7 + _PYTHON_SECONDS
+        sweep = (1 - kept) * self.matrix.sweep + kept * self.size**2 / 2 * rates.READ
+        preconditioner = preconditioner_reads / 8 * (rates.READ + width * rates.MULTIPLY)
+        vectors = width * (self.matrix.column + self.size * _VECTOR_ENTRY_SECONDS)
+        return math.ceil(self.n_targets / batch) * (
+            sweep + preconditioner + vectors + _STEP_SECONDS
+        )
 
     def kept_share(self, passes: float, room: float) -> float:
-        """The share of K's tiles to keep for that many passes."""
+        """The share of K's tiles to keep, if each batch makes that many passes."""
         share = min(room / factor_bytes(self.size), 1)
-        saving = (passes - 1) * (self.matrix.source.entry_seconds - READ_SECONDS)
-        return share if self.matrix.is_local and share > 0.2 and saving > _KEEPING_SECONDS else 0
+        passes *= math.ceil(self.n_targets / self.batch(iterates=True))
+        saving = (passes - 1) * (2 * self.matrix.sweep / self.size**2 - rates.READ)
+        pays = self.matrix.is_local and share > _LEAST_KEPT_SHARE and saving > _KEEPING_SECONDS
+        return share if pays else 0
+
+
+def single_cholesky_steps(condition: float) -> float:
+    return 3 + math.sqrt(condition / _SINGLE_STEP_CONDITION)
 
 
 def expected_steps(mean_eigenvalue: float) -> float:

@@ -1,13 +1,15 @@
 """Distances in feature space, where rounding must not pass for a difference."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from mercer._data.samples import Identity
 from mercer._formula.expression import Expression, maximum, minimum, sqrt
 from mercer._formula.pair import Pair
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.features import FeatureMatrix
+from mercer._matrix.gram import Form, Gram
+from mercer._matrix.tiled import Tiled
 from mercer._runtime import sweeps
 from mercer._types import Array
 from mercer.kernels._base import Kernel
@@ -15,52 +17,67 @@ from mercer.kernels._base import Kernel
 ROUNDING = 16 * float(np.finfo(float).eps)
 # The kernel values may have been rounded to float32 before we saw them.
 _SURELY_NEGATIVE = 1e-5
+_ENTRY_ERROR = 1e-12  # the accuracy contract, relative to k(x, x)
 
 
-def self_similarities(matrix: KernelMatrix) -> Array:
-    """k(x, x) for the samples on the left, in the same form of the kernel."""
-    own = KernelMatrix(matrix.kernel, matrix.x, matrix.x, for_centering=matrix.for_centering)
-    return own.diagonal()
+def self_similarities(gram: Gram, form: Form) -> Array:
+    """k(x, x) for the samples on the left."""
+    return Gram(gram.kernel, gram.x).tiles(form).diagonal()
 
 
-def squared_distances(matrix: KernelMatrix) -> Array:
+def squared_distances(gram: Gram) -> Array:
     """k(x, x) + k(y, y) - 2 k(x, y), and 0 where that is positive by rounding alone."""
-    pair = Pair(matrix.x, matrix.y)
-    return sweeps.entries(pair.compile(_squares(matrix.kernel, pair), matrix.kernel))
+    return Tiled(gram.kernel, functools.partial(_squares, gram.kernel), gram.x, gram.y).toarray()
 
 
-def checked_distances(matrix: KernelMatrix, squared: bool, dtype: Any) -> Array:
+def checked_distances(gram: Gram, squared: bool, dtype: Any) -> Array:
     """Raises if the kernel makes a square negative, by more than rounding."""
-    pair, kernel = Pair(matrix.x, matrix.y), matrix.kernel
-    if _is_assured(matrix):
+    kernel, form = gram.kernel, Form.FOR_CENTERING
+
+    def clipped(pair: Pair) -> Expression:
         squares = maximum(_squares(kernel, pair), 0)
-        return sweeps.entries(pair.compile(squares if squared else sqrt(squares), kernel), dtype)
-    scale = sum(np.abs(self_similarities(m)).max(initial=0) for m in (matrix, matrix.transposed()))
-    values = non_negative(squared_distances(matrix), matrix, scale)
+        return squares if squared else sqrt(squares)
+
+    if _is_assured(gram, form):
+        return Tiled(kernel, clipped, gram.x, gram.y).toarray(dtype)
+    diagonals = (self_similarities(side, form) for side in (gram, gram.between(gram.y)))
+    scale = sum(np.abs(diagonal).max(initial=0) for diagonal in diagonals)
+    values = non_negative(squared_distances(gram), gram, form, scale)
     return sweeps.narrowed(values if squared else np.sqrt(values, out=values), dtype)
 
 
 def _squares(kernel: Kernel, pair: Pair) -> Expression:
     def rounding(own: Pair) -> Array:
-        return ROUNDING * np.abs(KernelMatrix(kernel, own.x, own.x).uncentered().diagonal())
+        return ROUNDING * np.abs(self_similarities(Gram(kernel, own.x), Form.FOR_CENTERING))
 
     noise: Expression | float = 2 * ROUNDING
     if not kernel.unit_diagonal:
-        noise = pair.outer_sum(*pair.per_sample((Identity(kernel), "rounding"), rounding))
+        noise = pair.outer_sum(*pair.per_sample((kernel._cache_key, "rounding"), rounding))
     squares = kernel.feature_distance_formula(pair)
     return minimum(squares, 2 * maximum(squares - noise, 0))
 
 
-def _is_assured(matrix: KernelMatrix) -> bool:
-    grade = matrix.definiteness
-    return grade == "positive" or (grade == "conditional" and matrix.for_centering)
+def _is_assured(gram: Gram, form: Form) -> bool:
+    grade = gram.definiteness
+    return grade == "positive" or (grade == "conditional" and form is Form.FOR_CENTERING)
 
 
-def non_negative(squares: Array, matrix: KernelMatrix, scale: float) -> Array:
+def non_negative(squares: Array, gram: Gram, form: Form, scale: float) -> Array:
     """Clip squared lengths at 0, in place. `scale` is the size of the terms that made them."""
-    if not _is_assured(matrix) and (least := squares.min(initial=0)) < -_SURELY_NEGATIVE * scale:
+    if (least := squares.min(initial=0)) < -_SURELY_NEGATIVE * scale and not _is_assured(
+        gram, form
+    ):
         raise ValueError(
             f"A squared length in feature space is {least:.3g}: "
-            f"{matrix.kernel!r} is not positive semidefinite on these samples."
+            f"{gram.kernel!r} is not positive semidefinite on these samples."
         )
     return np.maximum(squares, 0, out=squares)
+
+
+def beyond_features(gram: Gram) -> Array:
+    """What k(x, x) has beyond the features that the right side knows, such as new substrings."""
+    features = gram.features()
+    assert features is not None
+    diagonal = self_similarities(gram, Form.PLAIN)
+    excess = diagonal - FeatureMatrix(features).row_squares()
+    return np.where(excess > _ENTRY_ERROR * diagonal, excess, 0)

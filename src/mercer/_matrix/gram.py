@@ -1,43 +1,59 @@
-"""The lazy kernel matrix, which is all that solvers see."""
+"""A kernel over two collections of samples, and the choice of an operator for its matrix."""
 
-import dataclasses
+import enum
 import functools
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
-from mercer._data.samples import Samples
-from mercer._engine.jobs.product import NormalProduct, TwoSidedProduct
-from mercer._engine.source import Source
-from mercer._engine.sources.triangle import Triangle
+from mercer._data.samples import Samples, take_pair
 from mercer._formula.expression import Expression
-from mercer._formula.own_products import OwnProduct, offset_term, split_own_products
+from mercer._formula.features import Features
+from mercer._formula.own_products import OwnProduct, additive_terms
 from mercer._formula.pair import Pair
-from mercer._runtime import sweeps
-from mercer._runtime.execution import run
+from mercer._matrix.factored import Factored
+from mercer._matrix.features import FeatureMatrix
+from mercer._matrix.offset import Offset
+from mercer._matrix.operator import Operator
+from mercer._matrix.sum import Sum
+from mercer._matrix.tiled import Implicit, Tiled
 from mercer._types import Array, Definiteness, Indices
 from mercer.kernels._base import Kernel
 
-# An entry that costs less than this is computed again faster than it is read from memory.
-WORTH_STORING_SECONDS = 6e-9
+# A matrix with fewer entries, or so thin, is computed before its features could be set up.
+_LEAST_FACTORED_ENTRIES = 100_000
+_LEAST_FACTORED_SIDE = 4
+_TYPICAL_SAMPLES = 16
+_OUTLYING = 1e4  # times the median squared distance from the most central sample
+
+Offsets = tuple[Array, Array]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class KernelMatrix:
-    """The entries k(x_i, y_j), computed in float64 unless `single` allows float32.
+class Form(enum.Enum):
+    """Which values an operator has."""
 
-    With `for_centering` they may be off by f(x_i) + f(y_j). `offsets` (u, v) take u_i + v_j off.
-    """
+    PLAIN = enum.auto()  # k(x, y)
+    SINGLE = enum.auto()  # the same, in float32 where that is safe
+    # k(x, y) + f(x) + f(y), for an f of the kernel's choice that keeps far samples accurate. It
+    # drops out of distances, and of any sum whose coefficients add up to 0.
+    FOR_CENTERING = enum.auto()
 
-    kernel: Kernel
-    x: Samples
-    y: Samples
-    single: bool = False
-    for_centering: bool = False
-    offsets: tuple[Array, Array] | None = None
 
-    # False if products run on other machines. `source` and all blocks are local either way.
-    is_local: ClassVar[bool] = True
+class Cluster(Protocol):
+    """Other machines, which hold a kernel and its samples."""
+
+    def place(self, local: Operator, gram: "Gram", form: Form, offsets: Offsets | None) -> Operator:
+        """`local`, with its products on the cluster."""
+
+
+class Gram:
+    """Says which matrix is meant. `y` holds the training samples, and is `x` if None."""
+
+    def __init__(
+        self, kernel: Kernel, x: Samples, y: Samples | None = None, cluster: Cluster | None = None
+    ) -> None:
+        self.kernel, self.x, self.y, self.cluster = kernel, x, x if y is None else y, cluster
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,151 +63,107 @@ class KernelMatrix:
     def symmetric(self) -> bool:
         return self.x is self.y
 
-    @functools.cached_property
-    def _formula(self) -> Expression:
-        pair, kernel = Pair(self.x, self.y), self.kernel
-        formula = kernel.formula_for_centering(pair) if self.for_centering else kernel.formula(pair)
-        if self.offsets is not None:
-            formula = formula - offset_term(pair, *self.offsets, formula)
-        return formula
-
-    def _compile(self, formula: Expression) -> Source:
-        return Pair(self.x, self.y).compile(formula, self.kernel, self.single)
-
-    @functools.cached_property
-    def source(self) -> Source:
-        return self._compile(self._formula)
-
-    @functools.cached_property
-    def _terms(self) -> tuple[list[tuple[float, OwnProduct]], Expression]:
-        """The terms that multiply by themselves, with their factors, and the rest."""
-        return split_own_products(self._formula)
-
-    @functools.cached_property
-    def _swept(self) -> Source | None:
-        """The part of the matrix whose products need its entries."""
-        own, rest = self._terms
-        if not own:
-            return self.source
-        return None if rest.node is None else self._compile(rest)
-
-    def _product(self, columns: Array, transposed: bool) -> Array:
-        own, rest = self._terms
-        if self._swept is None:
-            total = rest.offset * columns.sum(axis=0, dtype=float)
-        else:
-            total = sweeps.product(self._swept, columns, transposed)
-        for factor, term in own:
-            total = total + factor * term.multiply(columns, transposed)
-        result: Array = total
-        return result
-
-    @property
-    def has_own_products(self) -> bool:
-        """Whether a product is far cheaper than the entries, as on a large sparse graph."""
-        return bool(self._terms[0])
-
-    @property
-    def product_seconds(self) -> float:
-        """A rough cost of one product, on one thread."""
-        entry_seconds = 0 if self._swept is None else self._swept.entry_seconds
-        own_seconds = sum(term.seconds for _, term in self._terms[0])
-        return own_seconds + entry_seconds * len(self.x) * len(self.y) / (1 + self.symmetric)
-
     @property
     def definiteness(self) -> Definiteness:
         shape: tuple[int, ...] = getattr(self.x.root.data, "shape", ())
-        grade = self.kernel.definiteness(shape[1] if len(shape) == 2 else None)
-        if grade == "indefinite" or not self.for_centering:
-            return grade
-        return "conditional" if self.offsets is None else "positive"
+        return self.kernel.definiteness(shape[1] if len(shape) == 2 else None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+    def between(self, x: Samples, y: Samples | None = None) -> "Gram":
+        return Gram(self.kernel, x, y, self.cluster)
 
-    def __matmul__(self, columns: Array) -> Array:
-        return self._product(columns, transposed=False)
-
-    def transposed_product(self, columns: Array) -> Array:
-        return self._product(columns, transposed=True)
-
-    def both_products(self, columns: Array, transposed_columns: Array) -> tuple[Array, Array]:
-        """K V and K' U, from one evaluation of a K that is not symmetric."""
-        if self._terms[0]:
-            return self @ columns, self.transposed_product(transposed_columns)
-        sides = (side.reshape(len(side), -1) for side in (columns, transposed_columns))
-        both = run(TwoSidedProduct(self.source, *sides)).result.reshape(-1, *columns.shape[1:])
-        return both[: len(self.x)], both[len(self.x) :]
-
-    def normal_product(self, columns: Array, weights: Array) -> Array:
-        """K' diag(weights) K V, from one evaluation of a tall K."""
-        return run(NormalProduct(self.source, columns, weights)).result
-
-    def toarray(self, dtype: Any = np.float64) -> Array:
-        return sweeps.entries(self.source, dtype)
-
-    def weighted_array(self, weights: Array) -> Array:
-        """The entries of a symmetric matrix, each times sqrt(w_i w_j)."""
-        if (weights == 1).all():
-            return self.toarray()
-        scaling = Pair(self.x, self.y).outer_product(np.sqrt(weights), np.sqrt(weights))
-        return sweeps.entries(self._compile(self._formula * scaling))
-
-    def diagonal(self) -> Array:
-        size = min(self.shape)
-        square = (
-            self if self.shape == (size, size) else self.block(np.arange(size), np.arange(size))
-        )
-        return sweeps.diagonal(square.source)
-
-    def block(self, rows: Indices | None, cols: Indices | None) -> Self:
+    def block(self, rows: Indices | None, cols: Indices | None) -> "Gram":
         """None is the whole axis. One index object for both axes keeps the symmetry."""
-        x = self.x if rows is None else self.x.take(rows)
-        y = x if self.symmetric and cols is rows else self.y if cols is None else self.y.take(cols)
-        offsets = self.offsets and (
-            self.offsets[0] if rows is None else self.offsets[0][rows],
-            self.offsets[1] if cols is None else self.offsets[1][cols],
-        )
-        return dataclasses.replace(self, x=x, y=y, offsets=offsets)
+        return self.between(*take_pair(self.x, self.y, rows, cols))
 
-    def transposed(self) -> Self:
-        offsets = self.offsets and self.offsets[::-1]
-        return dataclasses.replace(self, x=self.y, y=self.x, offsets=offsets)
+    def tiles(self, form: Form = Form.PLAIN) -> Tiled:
+        """The operator for whoever wants only entries."""
+        return Tiled(self.kernel, self._formula(form), self.x, self.y, form is Form.SINGLE)
 
-    @functools.cached_property
-    def in_double(self) -> Self:
-        return dataclasses.replace(self, single=False)
+    def operator(self, form: Form = Form.PLAIN, offsets: Offsets | None = None) -> Operator:
+        """The operator with the quickest products. `offsets` come off its rows and columns."""
+        tiles = self.tiles(form)
+        is_shifted = form is Form.FOR_CENTERING and not self.kernel._centers_plainly
+        factored = self.factored(tiles, near_origin=is_shifted)
+        local = factored or self._by_terms(tiles, form)
+        if offsets is not None:
+            local = Offset(local, *offsets)
+        if self.cluster is None or factored:
+            return local
+        return self.cluster.place(local, self, form, offsets)
 
-    def uncentered(self) -> Self:
-        """The same samples, with the formula that centering starts from."""
-        return dataclasses.replace(self, for_centering=True, offsets=None, single=False)
+    def features(self, near_origin: bool = False) -> Features | None:
+        """Those of `x`, if the kernel has any and float64 can square them.
 
-    def centered(self, weights: Array | None = None) -> Self:
-        """The matrix about the mean of `y` in feature space. `weights` sum to 1."""
-        plain = self.uncentered()
-        weights = np.full(len(self.y), 1 / max(len(self.y), 1)) if weights is None else weights
-        right = dataclasses.replace(plain, x=self.y) @ weights
-        half_mean = weights @ right / 2
-        left = right if self.symmetric else plain @ weights
-        return dataclasses.replace(plain, offsets=(left - half_mean, right - half_mean))
+        `near_origin` takes a fixed vector off them, for whoever will centre them anyway.
+        """
+        features = self.kernel._explicit_features(Pair(self.x, self.y))
+        if features is None:
+            return None
+        # Tiny queries do no harm, as nothing is learnt from them.
+        is_tiny_query = self.x.root is not self.y.root and features.magnitude < 1
+        if not (features.is_in_range or is_tiny_query):
+            return None
+        return features.near_origin() if near_origin else features
 
-    def centered_diagonals(self, largest_offset: float = 0) -> list[Array]:
-        """k~(x, x) for each side of a centred matrix. A block passes its whole matrix's offset."""
-        assert self.offsets is not None
-        rounding = 64 * np.finfo(float).eps * np.abs(self.offsets[1]).max(initial=largest_offset)
-        diagonals = []
-        for side, offsets in zip((self.x, self.y), self.offsets, strict=True):
-            own = dataclasses.replace(self, x=side, y=side, offsets=(offsets, offsets)).diagonal()
-            # A sample at the mean has no direction, whatever rounding has left of it.
-            own[np.abs(own) <= rounding] = 0
-            diagonals.append(own)
-        return diagonals
+    def factored(self, tiles: Tiled, near_origin: bool) -> Factored | None:
+        """The matrix of `tiles` through its features, if that makes products quicker."""
+        n_rows, n_cols = tiles.shape
+        if n_rows * n_cols < _LEAST_FACTORED_ENTRIES or min(n_rows, n_cols) < _LEAST_FACTORED_SIDE:
+            return None
+        if (own := self.features(near_origin)) is None:
+            return None
+        left = right = FeatureMatrix(own).kept()
+        if not self.symmetric:
+            if (theirs := self.between(self.y).features(near_origin)) is None:
+                return None
+            right = FeatureMatrix(theirs).kept()
+        drifts = functools.partial(self._drifts, tiles, left, right) if near_origin else None
+        factored = Factored(self.kernel, left, right, lambda: tiles, tiles.cost.entry, drifts)
+        return factored if factored.is_quicker() else None
 
-    def stored(self, max_bytes: float, side: int = 0) -> Self:
-        """A symmetric matrix that keeps up to `max_bytes` of its tiles for later products."""
-        twin = dataclasses.replace(self)
-        vars(twin)["_formula"] = self._formula
-        if self._swept is not None:
-            kept = Triangle(self._swept, self._swept.itemsize, max_bytes, side)
-            vars(twin)["_swept" if self._terms[0] else "source"] = kept
-        return twin
+    def typical_samples(self, count: int = _TYPICAL_SAMPLES) -> Indices:
+        """Up to `count` of `y` that are no outliers in feature space, the most central first."""
+        size = len(self.y)
+        # Steps of the golden ratio spread over the rows, and keep no period that those may have.
+        chosen = np.unique((np.arange(count) * 0.6180339887498949 % 1 * size).astype(np.intp))
+        values = Gram(self.kernel, self.y.take(chosen)).tiles(Form.FOR_CENTERING).toarray() / 4
+        squares = np.abs(values.diagonal() + values.diagonal()[:, None] - 2 * values)
+        medians = np.sort(squares, axis=1)[:, len(chosen) // 2]
+        order = np.argsort(medians, kind="stable")
+        distances = squares[order[0], order]
+        typical: Indices = chosen[order[distances / _OUTLYING <= medians[order[0]]]]
+        return typical
+
+    def _formula(self, form: Form) -> Callable[[Pair], Expression]:
+        kernel = self.kernel
+        return kernel.formula_for_centering if form is Form.FOR_CENTERING else kernel.formula
+
+    def _by_terms(self, tiles: Tiled, form: Form) -> Operator:
+        """Sets apart the terms of the formula that have products of their own."""
+        terms, formula = additive_terms(tiles.expression), self._formula(form)
+        if not isinstance(terms[0].node, OwnProduct):
+            return tiles
+        parts = [
+            (Implicit if isinstance(term.node, OwnProduct) else Tiled)(
+                self.kernel, functools.partial(_term, formula, k), self.x, self.y
+            )
+            for k, term in enumerate(terms)
+        ]
+        return Sum(parts)
+
+    def _drifts(self, tiles: Tiled, left: FeatureMatrix, right: FeatureMatrix) -> Offsets:
+        """g(x) for each side, where the formula for centering is phi(x).phi(y) + g(x) + g(y)."""
+        central = self.typical_samples()[:1]
+        point = right.features.dense_rows(central).T
+
+        def beyond_features(entries: Operator, features: FeatureMatrix) -> Array:
+            return np.asarray(entries.block(None, central).toarray() - features @ point)[:, 0]
+
+        across = beyond_features(self.between(self.y).tiles(Form.FOR_CENTERING), right)
+        down = across if self.symmetric else beyond_features(tiles, left)
+        at_central = across[central] / 2
+        return down - at_central, across - at_central
+
+
+def _term(formula: Callable[[Pair], Expression], place: int, pair: Pair) -> Expression:
+    return additive_terms(formula(pair))[place]

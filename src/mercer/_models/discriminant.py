@@ -1,5 +1,6 @@
 """Fisher's discriminant, as ridge regression on class contrasts and a small eigenproblem.
 
+That is optimal scoring (Hastie, Buja and Tibshirani, 1995).
 Let the columns of T span the centred class indicators, with T'WT = I. Ridge gives coefficients A
 and fitted values F, and T = F + alpha A / W. So I splits into the explained part M = T'WF and the
 rest N = alpha T'A. Each solution of M v = ratio N v makes A v one of Fisher's directions, and
@@ -11,9 +12,10 @@ import dataclasses
 import numpy as np
 from scipy import linalg
 
-from mercer._linalg.dense.direct import lost_in_rounding
-from mercer._matrix.gram import KernelMatrix
-from mercer._models import ridge
+from mercer._matrix.expansion import Expansion
+from mercer._matrix.gram import Gram
+from mercer._models.ridge.accuracy import lost_in_rounding
+from mercer._models.ridge.fit import fit_ridge
 from mercer._types import Array, Indices
 
 # Bounds on what counts as no difference between the class means, beside the largest difference.
@@ -23,40 +25,37 @@ _WORST_RESIDUAL = 1e-3
 
 @dataclasses.dataclass
 class Discriminants:
-    """The coordinates are ``ridge.predict(k(queries, X), coef, offset)``, by falling ratio.
+    """The coordinates are the functions of `expansion`, by falling ratio.
 
     They have mean 0, and their regularised covariance within the classes is I.
     """
 
-    coef: Array
-    offset: Array
+    expansion: Expansion
     class_means: Array
     ratios: Array
 
 
-def fit_discriminants(
-    matrix: KernelMatrix, codes: Indices, weights: Array, alpha: float
-) -> Discriminants:
+def fit_discriminants(gram: Gram, codes: Indices, weights: Array, alpha: float) -> Discriminants:
     """Every class from 0 to ``codes.max()`` must have some weight."""
     sizes = np.bincount(codes, weights)
     roots = np.sqrt(sizes)[:, None]
     contrasts = linalg.null_space(roots.T) / roots
     targets = contrasts[codes]
-    fit = ridge.fit_ridge(matrix, targets, alpha, weights, intercept=True)
-    assert fit.offset is not None
+    fit = fit_ridge(gram, targets, alpha, weights, intercept=True)
     if fit.residual > _WORST_RESIDUAL:
         raise lost_in_rounding(alpha)
+    expansion = fit.expansion
     class_sums = np.zeros(contrasts.shape)
-    np.add.at(class_sums, codes, weights[:, None] * ridge.predict(matrix, fit.coef, fit.offset))
+    np.add.at(class_sums, codes, weights[:, None] * expansion(gram))
     # Either part may be tiny, so neither is taken as I less the other.
-    explained, rest = contrasts.T @ class_sums, alpha * (targets.T @ fit.coef)
+    explained, rest = contrasts.T @ class_sums, alpha * (targets.T @ expansion.coef)
     try:
         ratios, vectors = linalg.eigh(explained + explained.T, rest + rest.T)
     except linalg.LinAlgError:
         ratios = np.array([-np.inf])
     if ratios[0] < -_WORST_RESIDUAL * max(ratios[-1], 1):
         raise ValueError(
-            f"{matrix.kernel!r} is not positive semidefinite on these samples, and gives a "
+            f"{gram.kernel!r} is not positive semidefinite on these samples, and gives a "
             "negative scatter. Use another kernel, or raise alpha."
         )
     ratios, vectors = np.maximum(ratios[::-1], 0), vectors[:, ::-1]
@@ -68,4 +67,4 @@ def fit_discriminants(
     # Later classes go to the positive side. The curve of their scores is one that seldom ties.
     vectors *= np.where(np.sqrt(np.arange(len(sizes))) @ class_sums @ vectors < 0, -1, 1)
     class_means = class_sums / sizes[:, None] @ vectors
-    return Discriminants(fit.coef @ vectors, fit.offset @ vectors, class_means, ratios * real)
+    return Discriminants(expansion.mixed(vectors), class_means, ratios * real)

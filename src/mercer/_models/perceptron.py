@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.operator import Operator
 from mercer._models.perceptron_steps import learn_block
 from mercer._runtime.execution import progress, serial_blas
 from mercer._types import Array, Indices
@@ -34,7 +34,7 @@ class State:
 
 
 def train(
-    matrix: KernelMatrix,
+    matrix: Operator,
     state: State,
     signs: Array,
     next_order: Callable[[], Indices],
@@ -42,7 +42,7 @@ def train(
     budget: int | None,
 ) -> int:
     """Update `state` in place, and return the number of passes. A clean pass is the last."""
-    seconds = matrix.product_seconds
+    seconds = matrix.entries_seconds
     with serial_blas, progress("Perceptron", seconds) as report:
         trainer = _Trainer(matrix, state, signs, budget)
         for done in range(max_passes):
@@ -59,9 +59,7 @@ def train(
 
 
 class _Trainer:
-    def __init__(
-        self, matrix: KernelMatrix, state: State, signs: Array, budget: int | None
-    ) -> None:
+    def __init__(self, matrix: Operator, state: State, signs: Array, budget: int | None) -> None:
         self._matrix, self._state, self._signs, self._budget = matrix, state, signs, budget
         self._scores = np.zeros_like(signs)
         self._is_support = state.is_support

@@ -1,6 +1,7 @@
 """How much memory mercer may take."""
 
 import contextlib
+import contextvars
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,10 +22,27 @@ _CGROUP_VERSIONS = [
 ]
 
 
+_held: contextvars.ContextVar[float] = contextvars.ContextVar("held", default=0)
+
+
+@contextlib.contextmanager
+def holding(size: float) -> Iterator[None]:
+    """Count `size` bytes, which the caller keeps meanwhile, against `max_memory`."""
+    token = _held.set(_held.get() + size)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
+def fits_in_memory(size: float) -> bool:
+    return memory_budget(size) == size
+
+
 def memory_budget(wanted: float) -> float:
     """The bytes that a solver may plan on, of the `wanted` ones."""
     if (limit := get_config()["max_memory"]) is not None:
-        return min(wanted, limit)
+        return min(wanted, max(limit - _held.get(), 0))
     return wanted if wanted <= _ALWAYS_FITS else min(wanted, SOLVER_SHARE * free_memory())
 
 
@@ -33,7 +51,10 @@ def require_memory(size: float, what: str, way_out: str) -> None:
     limit = get_config()["max_memory"]
     if limit is None and size <= _ALWAYS_FITS:
         return
-    room, owner = (free_memory(), "is free") if limit is None else (limit, "is max_memory")
+    if limit is None:
+        room, owner = free_memory(), "is free"
+    else:
+        room, owner = max(limit - _held.get(), 0), "of max_memory is left"
     if size > room:
         raise MemoryError(
             f"{what} needs {size / 1e9:.3g} GB, but {room / 1e9:.3g} GB {owner}. {way_out}"

@@ -37,9 +37,7 @@ def diagonal(source: Source) -> Array:
 
 
 def product(source: Source, columns: Array, transposed: bool = False) -> Array:
-    """In float64, for a vector or for the columns of a matrix."""
-    if columns.ndim == 1:
-        return product(source, columns[:, None], transposed)[:, 0]
+    """In float64, for the columns of a matrix."""
     return run(MatrixProduct(source, columns, transposed), "Kernel product").result
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import weakref
 from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, ClassVar, TypeVar
@@ -13,24 +12,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer._data.samples import Samples, result_type
+from mercer._data.samples import Identity, Samples, result_type
 from mercer._matrix.dask import gathered, placed
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.expansion import Expansion
+from mercer._matrix.gram import Gram
 from mercer._runtime import sweeps
+from mercer._runtime.formats import State, Versioned
 from mercer._types import Array
+from mercer.estimators._prepared import Prepared
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._names import NAMED, as_kernel, median_gamma
 
 T = TypeVar("T")
 
-# Each fitted attribute with what was prepared from it. It stays outside the model and its pickle.
-_prepared: "weakref.WeakKeyDictionary[Any, dict[str, tuple[Any, Any]]]" = (
-    weakref.WeakKeyDictionary()
-)
 
-
-class KernelEstimator(BaseEstimator):
+class KernelEstimator(Versioned, BaseEstimator):
     """Subclasses take kernel, gamma, degree, coef0 and kernel_params, as scikit-learn's do."""
 
     kernel: Any
@@ -39,6 +36,7 @@ class KernelEstimator(BaseEstimator):
     coef0: Any
     kernel_params: dict[str, Any] | None
     kernel_: Kernel
+    _prepared: Prepared
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "kernel": [StrOptions({*NAMED, "precomputed"}), callable],
@@ -59,6 +57,14 @@ class KernelEstimator(BaseEstimator):
     def _get_param_names(cls) -> Any:
         return super()._get_param_names()  # it inspects the signature, on each fit
 
+    def _state(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        if "kernel_" in state:
+            self._prepared = Prepared()
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -75,20 +81,20 @@ class KernelEstimator(BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @contextlib.contextmanager
-    def _fitting(self, X: Any, copy_samples: bool = True) -> Iterator[KernelMatrix]:
-        """Yield `_training_matrix`. A failed or interrupted fit leaves the old model whole."""
+    def _fitting(self, X: Any, copy_samples: bool = True) -> Iterator[Gram]:
+        """Yield `_training_gram`. A failed or interrupted fit leaves the old model whole."""
         before = vars(self).copy()
         try:
-            yield self._training_matrix(X, copy_samples)
+            yield self._training_gram(X, copy_samples)
         except BaseException:
             self.__dict__ = before
             raise
 
-    def _training_matrix(self, X: Any, copy_samples: bool = True) -> KernelMatrix:
+    def _training_gram(self, X: Any, copy_samples: bool = True) -> Gram:
         """Check the parameters and X, set `kernel_`, and return k(X, X) on a copy of X."""
         self._validate_params()
-        _prepared.pop(self, None)
-        for fitted in [name for name in vars(self) if name[-1] == "_" != name[0]]:
+        self._prepared = Prepared()
+        for fitted in list(filter(_is_fitted_attribute, vars(self))):
             delattr(self, fitted)
         is_median = isinstance(self.gamma, str)
         kernel = self._make_kernel(None if is_median else self.gamma)
@@ -102,27 +108,51 @@ class KernelEstimator(BaseEstimator):
         if self._is_precomputed:
             _check_precomputed(samples)
         self.kernel_ = kernel
-        matrix = KernelMatrix(kernel, samples, samples)
-        return matrix if self._is_precomputed else placed(matrix, X)
+        gram = Gram(kernel, samples)
+        return gram if self._is_precomputed else placed(gram, X)
 
     def _keep(self, attribute: str, samples: Samples) -> None:
         """Store samples that later queries are compared with, along with their preparation."""
         setattr(self, attribute, samples.data)
         if samples.index is None:
-            _prepared.setdefault(self, {})[attribute] = samples.data, samples
+            self._derived(attribute, [attribute], lambda: samples)
 
     def _kept(self, attribute: str) -> Samples:
-        return self._derived(attribute, lambda data: Samples(data, "the training data"))
+        return self._derived(
+            attribute, [attribute], lambda: Samples(getattr(self, attribute), "the training data")
+        )
 
-    def _derived(self, attribute: str, make: Callable[[Any], T]) -> T:
-        """``make`` of a fitted attribute, made anew only if that has been replaced."""
-        value, prepared = getattr(self, attribute), _prepared.setdefault(self, {})
-        if attribute not in prepared or prepared[attribute][0] is not value:
-            prepared[attribute] = value, make(value)
-        made: T = prepared[attribute][1]
-        return made
+    def _derived(self, name: str, attributes: list[str], make: Callable[[], T]) -> T:
+        """``make()``, made anew only if the kernel or one of these attributes has been changed."""
+        own = vars(self)
+        key = self.kernel_._cache_key, *[Identity(own[attribute]) for attribute in attributes]
+        return self._prepared.get(name, key, make)
 
-    def _query_matrix(self, X: Any, attribute: str = "X_fit_", index: Any = None) -> KernelMatrix:
+    def _keep_expansion(self, expansion: Expansion, name: str = "_expansion") -> None:
+        """Store what an expansion has besides its kernel, samples and coefficients."""
+        terms = {
+            "offset": expansion.offset,
+            "anchor": expansion.anchor,
+            "weights": expansion.weights,
+        }
+        setattr(self, name, terms)
+
+    def _kept_expansion(
+        self,
+        samples: str,
+        coef: str,
+        as_columns: Callable[[Array], Array],
+        name: str = "_expansion",
+    ) -> Expansion:
+        """From the attributes of these names. ``as_columns(coef)`` has a row for each sample."""
+
+        def make() -> Expansion:
+            columns = as_columns(getattr(self, coef))
+            return Expansion(self.kernel_, self._kept(samples), columns, **getattr(self, name))
+
+        return self._derived(name, [samples, coef, name], make)
+
+    def _query_gram(self, X: Any, attribute: str = "X_fit_", index: Any = None) -> Gram:
         """k(X, the samples kept as `attribute`).
 
         If those are only some of the training samples, `index` has their positions, which are the
@@ -132,11 +162,9 @@ class KernelEstimator(BaseEstimator):
             check_is_fitted(self, attribute)
         queries = self._checked_samples(self.kernel_, X, reset=False)
         if not isinstance(self.kernel_, Precomputed):
-            return placed(KernelMatrix(self.kernel_, queries, self._kept(attribute)), X)
+            return placed(Gram(self.kernel_, queries, self._kept(attribute)), X)
         columns = Samples(range(self.n_features_in_), "the training data")
-        return KernelMatrix(
-            self.kernel_, queries, columns if index is None else columns.take(index)
-        )
+        return Gram(self.kernel_, queries, columns if index is None else columns.take(index))
 
     def _make_kernel(self, gamma: float | None) -> Kernel:
         if self._is_precomputed:
@@ -171,9 +199,22 @@ class KernelEstimator(BaseEstimator):
         return np.array_equal(known, names)
 
 
-def as_output(values: Array, matrix: KernelMatrix) -> Array:
+def _is_fitted_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def linear_coefficients(expansion: Expansion) -> Array:
+    """A row of slopes for each function, as `coef_` gives them."""
+    if (slopes := expansion.slopes()) is None:
+        raise AttributeError(
+            f"coef_ needs a linear kernel, which {expansion.gram.kernel!r} is not."
+        )
+    return slopes.T.copy()
+
+
+def as_output(values: Array, gram: Gram) -> Array:
     """Results are computed in float64, and are float32 if the samples on the left are."""
-    return sweeps.narrowed(values, result_type(matrix.x))
+    return sweeps.narrowed(values, result_type(gram.x))
 
 
 def _check_precomputed(samples: Samples) -> None:
@@ -183,6 +224,6 @@ def _check_precomputed(samples: Samples) -> None:
     # One random vector shows any asymmetry beyond float32 rounding, without an n x n temporary.
     probe = np.random.default_rng(0).uniform(1, 2, len(samples)) / (samples.rows.magnitude or 1)
     probe[::2] *= -1
-    lazy = KernelMatrix(Precomputed(), samples, Samples(range(len(samples)), "X"))
+    lazy = Gram(Precomputed(), samples, Samples(range(len(samples)), "X")).tiles()
     if np.abs(lazy @ probe - lazy.transposed_product(probe)).max() > 4e-6 * len(samples) ** 0.5:
         raise ValueError("The precomputed training kernel X is not symmetric.")

@@ -9,8 +9,7 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval
 
-from mercer._matrix.gram import KernelMatrix
-from mercer._models import ridge
+from mercer._matrix.gram import Gram
 from mercer._models.discriminant import fit_discriminants
 from mercer._types import Array
 from mercer.estimators._base import KernelEstimator, as_output
@@ -93,30 +92,30 @@ class KernelDiscriminantAnalysis(
         sample_weight : float or array-like of shape (n_samples,), optional
             A weight counts as that many copies of its sample.
         """
-        with self._fitting(X) as matrix:
-            labels = checked_labels(y, matrix.shape[0])
+        with self._fitting(X) as gram:
+            labels = checked_labels(y, gram.shape[0])
             weights = checked_weights(sample_weight, len(labels))
             self.classes_ = np.unique(labels[weights > 0])
             codes = np.where(weights > 0, np.searchsorted(self.classes_, labels), 0)
             self._n_features_out = count = self._checked_n_components()
             self.priors_ = self._checked_priors(np.bincount(codes, weights))
-            found = fit_discriminants(matrix, codes, weights, self.alpha)
-            self.dual_coef_, self._offset, self.means_ = found.coef, found.offset, found.class_means
+            found = fit_discriminants(gram, codes, weights, self.alpha)
+            self.dual_coef_, self.means_ = found.expansion.coef, found.class_means
+            self._keep_expansion(found.expansion)
             self.eigenvalues_ = found.ratios[:count]
             self.explained_variance_ratio_ = self.eigenvalues_ / (found.ratios.sum() or 1)
-            self._keep("X_fit_", matrix.y)
+            self._keep("X_fit_", gram.y)
         return self
 
     def transform(self, X: Any) -> Array:
         """Return the coordinates along the first `n_components` directions."""
-        matrix, wanted = self._query_matrix(X), slice(self._n_features_out)
-        values = ridge.predict(matrix, self.dual_coef_[:, wanted], self._offset[wanted])
-        return as_output(values, matrix)
+        coordinates, gram = self._coordinates(X)
+        return as_output(coordinates[:, : self._n_features_out], gram)
 
     def decision_function(self, X: Any) -> Array:
         """Return each class's log probability but for a shared term, or the log odds of two."""
-        scores, matrix = self._scores(X)
-        return as_output(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores, matrix)
+        scores, gram = self._scores(X)
+        return as_output(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores, gram)
 
     def predict(self, X: Any) -> Array:
         """Return the most probable class."""
@@ -124,23 +123,26 @@ class KernelDiscriminantAnalysis(
 
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class."""
-        scores, matrix = self._scores(X)
-        return as_output(special.softmax(scores, axis=1), matrix)
+        scores, gram = self._scores(X)
+        return as_output(special.softmax(scores, axis=1), gram)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`, also where that underflows."""
-        scores, matrix = self._scores(X)
-        logs = as_output(special.log_softmax(scores, axis=1), matrix)
+        scores, gram = self._scores(X)
+        logs = as_output(special.log_softmax(scores, axis=1), gram)
         # Near 1, the logarithm follows the probability as it is rounded.
-        probabilities = as_output(special.softmax(scores, axis=1), matrix)
+        probabilities = as_output(special.softmax(scores, axis=1), gram)
         np.log(probabilities, out=logs, where=probabilities > 0.5)
         return logs
 
-    def _scores(self, X: Any) -> tuple[Array, KernelMatrix]:
-        matrix = self._query_matrix(X)
-        coordinates = ridge.predict(matrix, self.dual_coef_, self._offset)
+    def _coordinates(self, X: Any) -> tuple[Array, Gram]:
+        gram = self._query_gram(X)
+        return self._kept_expansion("X_fit_", "dual_coef_", np.asarray)(gram), gram
+
+    def _scores(self, X: Any) -> tuple[Array, Gram]:
+        coordinates, gram = self._coordinates(X)
         biases = np.log(self.priors_) - (self.means_**2).sum(axis=1) / 2
-        return coordinates @ self.means_.T + biases, matrix
+        return coordinates @ self.means_.T + biases, gram
 
     def _checked_n_components(self) -> int:
         most = len(self.classes_) - 1

@@ -5,21 +5,19 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from mercer._api.centering import checked_vector
-from mercer._matrix.distances import non_negative, self_similarities
-from mercer._matrix.gram import KernelMatrix
-from mercer._models.kmeans import Clustering, Shares, cluster_sums, fit_kmeans
+from mercer._data.vectors import checked_vector
+from mercer._matrix.gram import Gram
+from mercer._models.kmeans.centres import Centres
+from mercer._models.kmeans.fit import fit_kmeans
+from mercer._models.kmeans.lloyd import Clustering
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
 from mercer.estimators._targets import checked_weights
-
-_FEW_CLUSTERS = 16  # for so few, a dense product is the faster
 
 
 class KernelKMeans(
@@ -92,19 +90,19 @@ class KernelKMeans(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`. A weight counts as that many copies of its sample, and `y` is ignored."""
-        with self._fitting(X) as matrix:
-            count = len(matrix.x)
+        with self._fitting(X) as gram:
+            count = len(gram.x)
             if count < self.n_clusters:
                 raise ValueError(f"n_samples={count} should be >= n_clusters={self.n_clusters}.")
             weights = checked_weights(sample_weight, count)
             init = self.init if isinstance(self.init, str) else self._checked_labels(count)
             random = check_random_state(self.random_state)
-            found = fit_kmeans(
-                matrix, weights, self.n_clusters, init, self.n_init, self.max_iter, random
+            found, centres = fit_kmeans(
+                gram, weights, self.n_clusters, init, self.n_init, self.max_iter, random
             )
-            self._store(found, weights / weights.max())
+            self._store(found, centres, weights)
             if not self._is_precomputed:
-                self._keep("X_fit_", matrix.x)
+                self._keep("X_fit_", gram.x)
         if not found.converged:
             message = f"Samples still moved after max_iter={self.max_iter} iterations."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -112,8 +110,8 @@ class KernelKMeans(
 
     def predict(self, X: Any) -> Indices:
         """Return the nearest centre of each sample."""
-        labels: Indices = self._relative_squares(self._queries(X)).argmin(axis=1)
-        return labels
+        gram = self._queries(X)
+        return self._centres(gram).nearest(gram)
 
     def transform(self, X: Any, diagonal: Any = None) -> Array:
         """Return the distances in feature space from each sample to each centre.
@@ -128,8 +126,8 @@ class KernelKMeans(
         -------
         ndarray of shape (len(X), n_clusters)
         """
-        matrix = self._queries(X)
-        return as_output(np.sqrt(self._squares(matrix, diagonal)), matrix)
+        gram = self._queries(X)
+        return as_output(np.sqrt(self._squared_distances(gram, diagonal)), gram)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Cluster `X`, and return its distances to the centres."""
@@ -142,7 +140,7 @@ class KernelKMeans(
         self, X: Any, y: Any = None, sample_weight: Any = None, diagonal: Any = None
     ) -> float:
         """Return minus the objective on `X`. `diagonal` is as for `transform`."""
-        squares = self._squares(self._queries(X), diagonal).min(axis=1)
+        squares = self._squared_distances(self._queries(X), diagonal).min(axis=1)
         return -float(checked_weights(sample_weight, len(squares)) @ squares)
 
     def _checked_labels(self, count: int) -> Indices:
@@ -154,57 +152,40 @@ class KernelKMeans(
             )
         return labels.astype(np.intp)
 
-    def _store(self, found: Clustering, weights: Array) -> None:
-        sizes = np.bincount(found.members, weights, self.n_clusters)
-        (filled,) = sizes.nonzero()
-        if len(filled) < self.n_clusters and found.converged:
+    def _store(self, found: Clustering, centres: Centres, weights: Array) -> None:
+        n_filled = len(np.unique(found.members[weights > 0]))
+        if n_filled < self.n_clusters and found.converged:
             warnings.warn(
-                f"Only {len(filled)} samples differ in feature space, "
+                f"Only {n_filled} samples differ in feature space, "
                 f"which is fewer than n_clusters={self.n_clusters}.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        shares = weights / np.where(sizes > 0, sizes, 1)[found.members]
-        # Empty clusters come last and repeat the first centre, so no sample is given to them.
-        order = np.pad(filled, (0, self.n_clusters - len(filled)), constant_values=filled[0])
-        (rows,) = shares.nonzero()
-        entries = shares[rows], found.members[rows], np.append(0, np.cumsum(shares > 0))
-        self.dual_coef_ = sparse.csr_array(entries, (len(shares), self.n_clusters))
-        if len(filled) < self.n_clusters:
-            self.dual_coef_ = self.dual_coef_[:, order]
-        self._center_norms = found.center_norms[order]
-        self.labels_ = np.searchsorted(filled, found.labels)
-        self.inertia_, self.n_iter_ = found.inertia, found.n_iter
+        self.dual_coef_, self._squares, self._anchors = (
+            centres.coef,
+            centres.squares,
+            centres.anchors,
+        )
+        self.labels_, self.inertia_, self.n_iter_ = found.labels, found.inertia, found.n_iter
         self._n_features_out = self.n_clusters
 
-    def _queries(self, X: Any) -> KernelMatrix:
-        return self._query_matrix(X, "labels_" if self._is_precomputed else "X_fit_").uncentered()
+    def _queries(self, X: Any) -> Gram:
+        return self._query_gram(X, "labels_" if self._is_precomputed else "X_fit_")
 
-    def _relative_squares(self, matrix: KernelMatrix) -> Array:
-        """Squared distances to the centres, less each sample's similarity to itself."""
-        coef = self.dual_coef_
-        if coef.shape[1] <= _FEW_CLUSTERS:
-            sums = matrix @ self._derived("dual_coef_", lambda coef: coef.toarray())
-        else:
-            shares = self._derived("dual_coef_", _as_shares)
-            sums = cluster_sums(matrix, shares, coef.shape[1]).T
-        squares: Array = self._center_norms - 2 * sums
-        return squares
+    def _centres(self, queries: Gram) -> Centres:
+        def make() -> Centres:
+            return Centres(
+                Gram(self.kernel_, queries.y), self.dual_coef_, self._squares, self._anchors
+            )
 
-    def _squares(self, matrix: KernelMatrix, diagonal: Any) -> Array:
+        samples = [] if self._is_precomputed else ["X_fit_"]
+        return self._derived("centres", ["dual_coef_", *samples], make)
+
+    def _squared_distances(self, gram: Gram, diagonal: Any) -> Array:
         if self._is_precomputed == (diagonal is None):
             raise ValueError(
                 "Distances under a precomputed kernel need diagonal=, with k(x, x) for each "
                 "sample. No other kernel takes it."
             )
-        if diagonal is None:
-            own = self_similarities(matrix)
-        else:
-            own = checked_vector(diagonal, "diagonal", len(matrix.x))
-        scale = np.abs(own).max() + np.abs(self._center_norms).max()
-        return non_negative(self._relative_squares(matrix) + own[:, None], matrix, scale)
-
-
-def _as_shares(coef: Any) -> Shares:
-    entries = coef.tocoo()
-    return Shares(entries.row.astype(np.intp), entries.col.astype(np.intp), entries.data)
+        own = None if diagonal is None else checked_vector(diagonal, "diagonal", len(gram.x))
+        return self._centres(gram).squared_distances(gram, own)

@@ -13,7 +13,7 @@ from mercer._data.samples import result_type
 from mercer._linalg.dense.symmetric import BYTES_PER_ENTRY, eigenpairs
 from mercer._linalg.precondition.pivoted_cholesky import PivotedCholesky
 from mercer._matrix.arrays import matmul
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Gram
 from mercer._runtime.execution import serial_blas
 from mercer._runtime.memory import require_memory
 from mercer._runtime.sweeps import allocate
@@ -78,10 +78,10 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the landmarks from `X`: samples, or their kernel matrix if precomputed."""
-        with self._fitting(X, copy_samples=False) as matrix, serial_blas:
+        with self._fitting(X, copy_samples=False) as gram, serial_blas:
             if isinstance(self.landmarks, str):
-                self.component_indices_: Indices | None = self._choose(matrix)
-                landmarks = matrix.y.take(self.component_indices_)
+                self.component_indices_: Indices | None = self._choose(gram)
+                landmarks = gram.y.take(self.component_indices_)
             elif self._is_precomputed:
                 raise ValueError("A precomputed kernel cannot be given landmarks.")
             else:
@@ -92,7 +92,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
                 f"Nystroem with {len(landmarks)} landmarks",
                 "Lower n_components.",
             )
-            values, vectors = eigenpairs(KernelMatrix(self.kernel_, landmarks, landmarks).toarray())
+            values, vectors = eigenpairs(Gram(self.kernel_, landmarks).tiles().toarray())
             largest = max(np.abs(values).max() or 1, 1e-290)
             signs = np.where(values < -_LEAST_EIGENVALUE * largest, -1, 1)
             scales = signs / np.sqrt(
@@ -102,8 +102,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             self._keep("components_", landmarks.copy())
         return self
 
-    def _choose(self, matrix: KernelMatrix) -> Indices:
-        size, random = matrix.shape[0], check_random_state(self.random_state)
+    def _choose(self, gram: Gram) -> Indices:
+        size, random = gram.shape[0], check_random_state(self.random_state)
         if self.n_components > size:
             warnings.warn(f"n_components > n_samples, so all {size} are landmarks.", stacklevel=3)
         if self.landmarks == "uniform":
@@ -113,23 +113,23 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             "Choosing pivoted landmarks",
             'landmarks="uniform" needs far less.',
         )
-        low_rank = PivotedCholesky(matrix, self.n_components, random).complete()
+        low_rank = PivotedCholesky(gram.tiles(), self.n_components, random).complete()
         return low_rank.pivots if low_rank.rank else np.arange(1)
 
     def transform(self, X: Any) -> Array:
         """Return the features of `X`."""
-        matrix = self._query_matrix(X, "components_", getattr(self, "component_indices_", None))
-        count, mixing = matrix.shape[0], self.normalization_  # which is symmetric
+        gram = self._query_gram(X, "components_", getattr(self, "component_indices_", None))
+        count, mixing = gram.shape[0], self.normalization_  # which is symmetric
         if len(mixing) <= _FEW_LANDMARKS or count <= _FEW_LANDMARKS:
             require_memory(12.0 * count * len(mixing), f"Features of {count} rows", "Take fewer.")
-            return as_output(matrix @ mixing, matrix)
+            return as_output(gram.operator() @ mixing, gram)
         # Many columns repay the larger tiles of a stored band.
-        features = allocate(matrix.shape, result_type(matrix.x))
+        features = allocate(gram.shape, result_type(gram.x))
         with serial_blas:
             for start in range(0, count, _BAND_ROWS):
                 rows = np.arange(start, min(start + _BAND_ROWS, count))
-                band = matmul(matrix.block(rows, None).toarray(), mixing)
-                features[start : start + _BAND_ROWS] = as_output(band, matrix)
+                band = matmul(gram.block(rows, None).tiles().toarray(), mixing)
+                features[start : start + _BAND_ROWS] = as_output(band, gram)
         return features
 
     def _make_kernel(self, gamma: float | None) -> Any:

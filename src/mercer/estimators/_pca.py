@@ -1,5 +1,6 @@
 """Kernel principal component analysis."""
 
+import functools
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -10,9 +11,9 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._data.samples import Samples
-from mercer._matrix.gram import KernelMatrix
-from mercer._models import ridge
-from mercer._models.pca import principal_components
+from mercer._matrix.gram import Gram
+from mercer._models.pca.fit import dual_axes, principal_components, projection
+from mercer._models.ridge.fit import fit_ridge
 from mercer._types import Array
 from mercer.estimators._base import KernelEstimator, as_output
 
@@ -39,7 +40,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         Learn the way back by kernel ridge regression, with an intercept.
     eigen_solver : {"auto", "dense", "krylov", "arpack", "randomized"}
         All but "dense" mean block Lanczos, which need not store K, unless most components are
-        wanted.
+        wanted. A kernel with few explicit features is decomposed through those in any case.
     tol : float
         The residual allowed, relative to each eigenvalue. 0 means 1e-9.
     max_iter : int, optional
@@ -121,30 +122,33 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         return self._fit(X)
 
     def _fit(self, X: Any) -> Array:
-        with self._fitting(X) as matrix:
+        with self._fitting(X) as gram:
             if self.fit_inverse_transform:
-                self._check_invertible(matrix)
-            spectrum = principal_components(
-                matrix,
+                self._check_invertible(gram)
+            components = principal_components(
+                gram,
                 self.n_components,
                 self.eigen_solver == "dense",
                 self.tol or _DEFAULT_TOLERANCE,
                 self.max_iter,
             )
-            values, vectors = spectrum.values, spectrum.vectors
-            if self._is_precomputed and matrix.x.is_single:
-                noise = 2 * matrix.x.rows.magnitude * len(vectors) ** 0.5
+            if self._is_precomputed and gram.x.is_single:
+                values, noise = components.values, 2 * gram.x.rows.magnitude * len(gram.x) ** 0.5
                 values[values < _SINGLE_ROUNDING * max(values[0], noise)] = 0
             if self.remove_zero_eig or self.n_components is None:
-                values, vectors = values[values > 0], vectors[:, values > 0]
-            self.eigenvalues_, self.eigenvectors_, self._means = values, vectors, spectrum.means
-            self.explained_variance_ratio_ = values / (spectrum.trace if spectrum.trace > 0 else 1)
+                components = components.take(components.values > 0)
+            self.eigenvalues_ = values = components.values
+            self.eigenvectors_ = vectors = components.vectors
+            self.explained_variance_ratio_ = values / (
+                components.trace if components.trace > 0 else 1
+            )
+            self._keep_expansion(projection(gram, components))
             self._settle_gamma()
-            self._keep("X_fit_", matrix.y)
+            self._keep("X_fit_", gram.y)
             projections = vectors * np.sqrt(values)
             if self.fit_inverse_transform:
-                self._fit_inverse(projections, matrix.y.rows.values)
-            return as_output(projections, matrix)
+                self._fit_inverse(projections, gram.y.rows.values)
+            return as_output(projections, gram)
 
     def _settle_gamma(self) -> None:
         """The inverse transform keeps the gamma of the original features."""
@@ -155,37 +159,30 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             self.gamma_ = 1 / self.n_features_in_
             self.kernel_ = self._make_kernel(self.gamma_)
 
-    def _check_invertible(self, matrix: KernelMatrix) -> None:
+    def _check_invertible(self, gram: Gram) -> None:
         if self._is_precomputed:
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
         if not self.kernel_.requires_vector_input:
             raise ValueError(
                 f"fit_inverse_transform needs a kernel on plain vectors, not {self.kernel_!r}."
             )
-        if matrix.x.rows.is_sparse:
+        if gram.x.rows.is_sparse:
             raise NotImplementedError("fit_inverse_transform needs dense X.")
 
     def _fit_inverse(self, projections: Array, X: Array) -> None:
         if not projections.size:
             raise ValueError("fit_inverse_transform needs a component, but X has no variance.")
         samples = Samples.check(projections.copy(), "the projections", as_vectors=True)
-        matrix = KernelMatrix(self.kernel_, samples, samples)
-        fit = ridge.fit_ridge(matrix, X, self.alpha, intercept=True)
-        self.dual_coef_, self._inverse_offset = fit.coef, fit.offset
+        inverse = fit_ridge(Gram(self.kernel_, samples), X, self.alpha, intercept=True).expansion
+        self.dual_coef_ = inverse.coef
+        self._keep_expansion(inverse, "_inverse_expansion")
         self._keep("X_transformed_fit_", samples)
 
     def transform(self, X: Any) -> Array:
         """Project `X`, without storing its kernel with the training samples."""
-        matrix = self._query_matrix(X)
-        return as_output(ridge.predict(matrix, *self._derived("eigenvectors_", self._axes)), matrix)
-
-    def _axes(self, vectors: Array) -> tuple[Array, Array]:
-        """Coefficients and offsets that give the projections from the kernel for centering."""
-        roots = np.sqrt(self.eigenvalues_)
-        coef = np.subtract(vectors, vectors.mean(axis=0), order="C")
-        coef *= np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
-        # With coefficients that sum to 0, centering leaves only a constant for each component.
-        return coef, -np.einsum("i,ij", self._means, coef)
+        gram = self._query_gram(X)
+        axes = functools.partial(dual_axes, self.eigenvalues_)
+        return as_output(self._kept_expansion("X_fit_", "eigenvectors_", axes)(gram), gram)
 
     def inverse_transform(self, X: Any) -> Array:
         """Map projections back to the original features. It needs `fit_inverse_transform`."""
@@ -193,8 +190,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         if not self.fit_inverse_transform or not hasattr(self, "dual_coef_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
         projections = Samples.check(X, "X", as_vectors=True)
-        matrix = KernelMatrix(self.kernel_, projections, self._kept("X_transformed_fit_"))
-        return as_output(ridge.predict(matrix, self.dual_coef_, self._inverse_offset), matrix)
+        gram = Gram(self.kernel_, projections, self._kept("X_transformed_fit_"))
+        inverse = self._kept_expansion(
+            "X_transformed_fit_", "dual_coef_", np.asarray, "_inverse_expansion"
+        )
+        return as_output(inverse(gram), gram)
 
     @property
     def _n_features_out(self) -> int:

@@ -10,12 +10,14 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from mercer._data.samples import Samples
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.expansion import Expansion
+from mercer._matrix.gram import Gram
 from mercer._models.perceptron import State, train
 from mercer._types import Array, Indices
-from mercer.estimators._base import KernelEstimator, as_output
+from mercer.estimators._base import KernelEstimator, as_output, linear_coefficients
 from mercer.estimators._targets import best_class, checked_labels, one_against_rest
 
 
@@ -51,6 +53,8 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
     support_vectors_ : samples
         Empty if precomputed.
     dual_coef_ : ndarray of shape (n_classes, n_support), or (1, n_support) for two classes
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        The slopes of f. Only a linear kernel has them.
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
     kernel_ : Kernel
     n_iter_ : int
@@ -92,10 +96,10 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from scratch. `X` holds samples, or their kernel matrix if precomputed."""
-        with self._fitting(X) as matrix:
-            labels = checked_labels(y, matrix.shape[0])
+        with self._fitting(X) as gram:
+            labels = checked_labels(y, gram.shape[0])
             self._start(np.unique(labels))
-            self._learn(matrix, labels, self.max_iter, self.shuffle)
+            self._learn(gram, labels, self.max_iter, self.shuffle)
         return self
 
     @available_if(lambda self: not self._is_precomputed)  # type: ignore[untyped-decorator]
@@ -112,18 +116,16 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
         if not hasattr(self, "classes_"):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            with self._fitting(X) as matrix:
+            with self._fitting(X) as gram:
                 self._start(np.unique(checked_labels(classes, len(classes))))
-                self._learn(matrix, checked_labels(y, matrix.shape[0]), 1, False)
+                self._learn(gram, checked_labels(y, gram.shape[0]), 1, False)
             return self
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_!r}.")
         self._validate_params()
         new = self._checked_samples(self.kernel_, X, reset=False).copy()
         samples = Samples(_joined(self.support_vectors_, new.data), "X")
-        self._learn(
-            KernelMatrix(self.kernel_, samples, samples), checked_labels(y, len(new)), 1, False
-        )
+        self._learn(Gram(self.kernel_, samples), checked_labels(y, len(new)), 1, False)
         return self
 
     def _start(self, classes: Array) -> None:
@@ -134,7 +136,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
         self._visits = self._n_seen = 0
         self.support_: Indices = np.empty(0, np.intp)
 
-    def _learn(self, matrix: KernelMatrix, labels: Array, passes: int, shuffle: bool) -> None:
+    def _learn(self, gram: Gram, labels: Array, passes: int, shuffle: bool) -> None:
         """The matrix is of the old support vectors, then the new samples."""
         if not (known := np.isin(labels, self.classes_)).all():
             unknown = np.unique(labels[~known])
@@ -150,22 +152,35 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
             return old + (random.permutation(new) if shuffle else np.arange(new))
 
         all_signs = np.vstack([np.zeros_like(self._coef), signs])
-        self.n_iter_ = train(matrix, state, all_signs, next_order, passes, self.budget)
+        self.n_iter_ = train(gram.operator(), state, all_signs, next_order, passes, self.budget)
 
         kept = np.flatnonzero(state.is_support)
         self._coef, self._coef_lag = state.coef[kept], state.coef_lag[kept]
         self._bias, self._bias_lag, self._visits = state.bias, state.bias_lag, state.visits
         self.support_ = np.concatenate([self.support_, self._n_seen + np.arange(new)])[kept]
         self._n_seen += new
-        self._keep("support_vectors_", matrix.y.take(kept[:0] if self._is_precomputed else kept))
+        self._keep("support_vectors_", gram.y.take(kept[:0] if self._is_precomputed else kept))
         lateness = self.average / self._visits
         self.dual_coef_ = self.eta0 * (self._coef - lateness * self._coef_lag).T
         self.intercept_ = self.eta0 * (self._bias - lateness * self._bias_lag)
 
+    def _function(self) -> Expansion:
+        def make() -> Expansion:
+            support = self._kept("support_vectors_")
+            return Expansion(self.kernel_, support, self.dual_coef_.T, self.intercept_)
+
+        return self._derived("function", ["support_vectors_", "dual_coef_", "intercept_"], make)
+
+    @property
+    def coef_(self) -> Array:
+        """The slopes of f, under a linear kernel."""
+        check_is_fitted(self)
+        return linear_coefficients(self._function())
+
     def decision_function(self, X: Any) -> Array:
         """Return f(x) for each class, or only for the second of two."""
-        matrix = self._query_matrix(X, "support_vectors_", getattr(self, "support_", None))
-        scores = as_output(matrix @ self.dual_coef_.T + self.intercept_, matrix)
+        gram = self._query_gram(X, "support_vectors_", getattr(self, "support_", None))
+        scores = as_output(self._function()(gram), gram)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:

@@ -1,6 +1,5 @@
 """Kernel ridge regression and classification."""
 
-import weakref
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -8,22 +7,22 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, compute_sample_weight
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
-from mercer._matrix.gram import KernelMatrix
-from mercer._models import ridge
-from mercer._models.falkon import fit_nystroem
+from mercer._matrix.expansion import Expansion
+from mercer._matrix.gram import Gram
+from mercer._models.ridge.falkon import fit_nystroem
+from mercer._models.ridge.fit import RidgeFit, fit_ridge
+from mercer._models.ridge.posterior import Posterior
+from mercer._models.ridge.problem import Problem
 from mercer._types import Array, Indices
-from mercer.estimators._base import KernelEstimator, as_output
+from mercer.estimators._base import KernelEstimator, as_output, linear_coefficients
 from mercer.estimators._targets import (
     best_class,
     checked_labels,
     checked_targets,
     checked_weights,
     one_against_rest,
-)
-
-_posteriors: "weakref.WeakKeyDictionary[Any, tuple[float, ridge.Posterior]]" = (
-    weakref.WeakKeyDictionary()
 )
 
 
@@ -37,28 +36,36 @@ class RidgeModel(KernelEstimator):
     _parameter_constraints = KernelEstimator._parameter_constraints | {"fit_intercept": ["boolean"]}
 
     def _fit_exactly(
-        self, matrix: KernelMatrix, y: Array, alphas: Array, weights: Array, solver: str
+        self, gram: Gram, y: Array, alphas: Array, weights: Array, solver: str
     ) -> None:
         targets = y.reshape(len(y), -1)
-        self._store(
-            ridge.fit_ridge(matrix, targets, alphas, weights, self.fit_intercept, solver), y
-        )
-        self._keep("X_fit_", matrix.y)
+        self._store(fit_ridge(gram, targets, alphas, weights, self.fit_intercept, solver), y)
+        self._keep("X_fit_", gram.y)
         self._alphas, self._weights, self._centres = alphas, weights, None
+        self._has_intercept = self.fit_intercept
 
-    def _store(self, fit: ridge.RidgeFit, y: Array) -> None:
-        _posteriors.pop(self, None)
-        self.dual_coef_ = fit.coef.reshape(-1, *y.shape[1:])
-        self.intercept_ = fit.intercept.reshape(y.shape[1:])[()]
-        self._offset = None if fit.offset is None else fit.offset.reshape(y.shape[1:])
+    def _store(self, fit: RidgeFit, y: Array) -> None:
+        self.dual_coef_ = fit.expansion.coef.reshape(-1, *y.shape[1:])
+        self.intercept_ = fit.expansion.intercept().reshape(y.shape[1:])[()]
         self.solver_, self.n_iter_, self.residual_ = fit.solver, fit.n_iter, fit.residual
+        self._keep_expansion(fit.expansion)
 
-    def _evaluate(self, X: Any) -> tuple[Array, KernelMatrix]:
-        matrix = self._query_matrix(X, index=getattr(self, "_centres", None))
-        values = ridge.predict(matrix, self.dual_coef_, self._offset)
-        return as_output(
-            values + self.intercept_ if self._offset is None else values, matrix
-        ), matrix
+    @property
+    def coef_(self) -> Array:
+        """The slopes of f, under a linear kernel."""
+        check_is_fitted(self)
+        slopes = linear_coefficients(self._function())
+        return slopes[0] if self.dual_coef_.ndim == 1 else slopes
+
+    def _function(self) -> Expansion:
+        return self._kept_expansion(
+            "X_fit_", "dual_coef_", lambda coef: coef.reshape(len(coef), -1)
+        )
+
+    def _evaluate(self, X: Any) -> tuple[Array, Gram]:
+        gram = self._query_gram(X, index=getattr(self, "_centres", None))
+        values = self._function()(gram).reshape(-1, *self.dual_coef_.shape[1:])
+        return as_output(values, gram), gram
 
 
 class RidgeRegressor(MultiOutputMixin, RegressorMixin, RidgeModel):
@@ -78,23 +85,20 @@ class RidgeRegressor(MultiOutputMixin, RegressorMixin, RidgeModel):
         y : ndarray of shape (n_queries,) or (n_queries, n_targets)
         std : ndarray of the same shape, if `return_std`
         """
-        values, matrix = self._evaluate(X)
+        values, gram = self._evaluate(X)
         if not return_std:
             return values
         if self._is_precomputed or self.solver_ == "nystroem":
             raise ValueError("return_std needs an exact fit, and a kernel that is not precomputed.")
-        variances = np.empty((len(values), len(self._alphas)))
-        for alpha in sorted(set(self._alphas)):
-            variances[:, self._alphas == alpha] = self._posterior(alpha).variance(matrix)[:, None]
-        return values, as_output(np.sqrt(variances).reshape(values.shape), matrix)
+        posterior = self._derived("posterior", ["X_fit_", "_weights"], self._posterior)
+        variances = posterior.variances(gram)
+        return values, as_output(np.sqrt(variances).reshape(values.shape), gram)
 
-    def _posterior(self, alpha: float) -> ridge.Posterior:
-        if self not in _posteriors or _posteriors[self][0] != alpha:
-            samples = self._kept("X_fit_")
-            matrix = KernelMatrix(self.kernel_, samples, samples)
-            posterior = ridge.Posterior(matrix, alpha, self._weights, self._offset is not None)
-            _posteriors[self] = alpha, posterior
-        return _posteriors[self][1]
+    def _posterior(self) -> Posterior:
+        problem = Problem(
+            Gram(self.kernel_, self._kept("X_fit_")), self._weights, self._has_intercept
+        )
+        return Posterior(problem, self._alphas, self._function().weights is not None)
 
 
 class FixedAlphaRidge(RidgeModel):
@@ -110,7 +114,7 @@ class FixedAlphaRidge(RidgeModel):
         "random_state": ["random_state"],
     }
 
-    def _fit(self, matrix: KernelMatrix, y: Array, weights: Array) -> None:
+    def _fit(self, gram: Gram, y: Array, weights: Array) -> None:
         targets = y.reshape(len(y), -1)
         alphas = np.asarray(self.alpha, dtype=float).ravel()
         if (
@@ -120,21 +124,24 @@ class FixedAlphaRidge(RidgeModel):
             raise ValueError(f"alpha must be one number >= 0, or {targets.shape[1]}: one a target.")
         alphas = np.resize(alphas, targets.shape[1])
         if self.solver != "nystroem":
-            self._fit_exactly(matrix, y, alphas, weights, self.solver)
+            self._fit_exactly(gram, y, alphas, weights, self.solver)
             return
         order = check_random_state(self.random_state).permutation(len(y))
         candidates = order[weights[order] > 0][: self.n_components]
         self._centres, fit = fit_nystroem(
-            matrix, candidates, targets, alphas, weights, self.fit_intercept
+            gram, candidates, targets, alphas, weights, self.fit_intercept
         )
         self._store(fit, y)
-        self._keep("X_fit_", matrix.y.take(self._centres))
+        self._keep("X_fit_", fit.expansion.gram.y)
 
 
 class KernelRidge(RidgeRegressor, FixedAlphaRidge):
     """Kernel ridge regression: f(x) = sum_i a_i k(x, x_i), with a = (K + alpha I)^-1 y.
 
-    A singular system gets its least-squares solution. All arithmetic is float64.
+    Predictions are within 1e-6 of the targets' spread of the exact model's. A kernel with explicit
+    features keeps that whatever the columns' scales, and fits in time linear in the number of
+    samples. For any other, the rounding of K may allow less, and the fit is then as good as a dense
+    float64 solution. A singular system gets its least-squares solution.
 
     Parameters
     ----------
@@ -160,17 +167,21 @@ class KernelRidge(RidgeRegressor, FixedAlphaRidge):
     Attributes
     ----------
     dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The slopes of f. Only a linear kernel has them.
     intercept_ : float or ndarray of shape (n_targets,)
     X_fit_ : samples
         The training samples, or the centres for "nystroem".
     kernel_ : Kernel
-    solver_ : {"cholesky", "cg", "dense", "nystroem"}
-        What finished the fit. "dense" solves singular and indefinite systems.
+    solver_ : {"cholesky", "cg", "qr", "dense", "nystroem"}
+        What finished the fit. "qr" factors explicit features where the rounding of their products
+        would spoil it. "dense" solves singular and indefinite systems.
     n_iter_ : int
         Iterations, or 1 for a direct solution.
     residual_ : float
         |y - (K + alpha I) a| / |y|, computed anew from `dual_coef_`, for the worst target. For
-        "nystroem", the estimated distance of the fitted values from the optimum's, over |y|.
+        "nystroem" and for a fit from features, the estimated distance of the fitted values from the
+        optimum's, over the targets' spread.
     """
 
     def __init__(
@@ -199,9 +210,9 @@ class KernelRidge(RidgeRegressor, FixedAlphaRidge):
         sample_weight : float or array-like of shape (n_samples,), optional
             Multiplies each squared error. A weight of 0 drops the sample.
         """
-        with self._fitting(X) as matrix:
-            count = matrix.shape[0]
-            self._fit(matrix, checked_targets(y, count), checked_weights(sample_weight, count))
+        with self._fitting(X) as gram:
+            count = gram.shape[0]
+            self._fit(gram, checked_targets(y, count), checked_weights(sample_weight, count))
         return self
 
 
@@ -219,7 +230,7 @@ class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    dual_coef_, intercept_, X_fit_, kernel_, solver_, n_iter_, residual_
+    dual_coef_, coef_, intercept_, X_fit_, kernel_, solver_, n_iter_, residual_
         As for `KernelRidge`. Two classes have one target, which is +1 for the second.
     """
 
@@ -255,8 +266,8 @@ class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
         y : array-like of shape (n_samples,)
         sample_weight : float or array-like of shape (n_samples,), optional
         """
-        with self._fitting(X) as matrix:
-            labels = checked_labels(y, matrix.shape[0])
+        with self._fitting(X) as gram:
+            labels = checked_labels(y, gram.shape[0])
             weights = checked_weights(sample_weight, len(labels))
             self.classes_, codes = np.unique(labels, return_inverse=True)
             if self.class_weight == "balanced":
@@ -267,7 +278,7 @@ class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
                     weights * compute_sample_weight(self.class_weight, labels), len(labels)
                 )
             signs = one_against_rest(codes, len(self.classes_))
-            self._fit(matrix, signs[:, 0] if signs.shape[1] == 1 else signs, weights)
+            self._fit(gram, signs[:, 0] if signs.shape[1] == 1 else signs, weights)
         return self
 
     def decision_function(self, X: Any) -> Array:

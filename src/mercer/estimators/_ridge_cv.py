@@ -9,13 +9,15 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval
 
-from mercer._linalg.dense.direct import lost_in_rounding
-from mercer._matrix.gram import KernelMatrix
-from mercer._models import ridge
-from mercer._models.leave_one_out import leave_one_out
+from mercer._matrix.gram import Gram
+from mercer._models.ridge.accuracy import lost_in_rounding
+from mercer._models.ridge.fit import fit_ridge
+from mercer._models.ridge.leave_one_out import leave_one_out
+from mercer._models.ridge.problem import Problem
 from mercer._types import Array
 from mercer.estimators._ridge import RidgeRegressor
 from mercer.estimators._targets import checked_targets, checked_weights
+from mercer.kernels import Kernel
 
 
 class KernelRidgeCV(RidgeRegressor):
@@ -44,8 +46,8 @@ class KernelRidgeCV(RidgeRegressor):
         Minus the least mean squared error.
     mse_path_ : ndarray of shape (n_gammas, n_alphas, n_targets)
         The weighted mean squared error of every candidate. Under leave-one-out it is infinite
-        where alpha is lost in the rounding of K.
-    dual_coef_, intercept_, X_fit_, kernel_, solver_, n_iter_, residual_
+        where alpha is lost in the rounding of K, and the kernel has no explicit features.
+    dual_coef_, coef_, intercept_, X_fit_, kernel_, solver_, n_iter_, residual_
         As for `KernelRidge`, from the fit on all samples.
     """
 
@@ -89,8 +91,8 @@ class KernelRidgeCV(RidgeRegressor):
         groups : array-like of shape (n_samples,), optional
             For a splitter that needs them.
         """
-        with self._fitting(X) as matrix:
-            y = checked_targets(y, matrix.shape[0])
+        with self._fitting(X) as gram:
+            y = checked_targets(y, gram.shape[0])
             targets, weights = y.reshape(len(y), -1), checked_weights(sample_weight, len(y))
             alphas = check_array(
                 np.ravel(self.alphas), ensure_2d=False, dtype=float, input_name="alphas"
@@ -98,10 +100,13 @@ class KernelRidgeCV(RidgeRegressor):
             if (alphas <= 0).any():
                 raise ValueError(f"alphas must all be > 0, not {self.alphas!r}.")
             folds = None if self.cv is None else list(check_cv(self.cv).split(targets, y, groups))
-            candidates = [dataclasses.replace(matrix, kernel=k) for k in self._candidate_kernels()]
+            kernels = self._candidate_kernels()
             unit = 2.0 ** (np.frexp(np.abs(targets).max())[1] - 1)  # keeps the squares in range
             errors = np.array(
-                [self._errors(each, targets / unit, alphas, weights, folds) for each in candidates]
+                [
+                    self._errors(_with_kernel(gram, k), targets / unit, alphas, weights, folds)
+                    for k in kernels
+                ]
             )
             with np.errstate(over="ignore"):
                 self.mse_path_ = errors * unit * unit
@@ -112,11 +117,11 @@ class KernelRidgeCV(RidgeRegressor):
                 raise lost_in_rounding(alphas.max())
             chosen = alphas[errors[best].argmin(axis=0)]
             self.alpha_ = chosen if self.alpha_per_target and y.ndim == 2 else float(chosen[0])
-            self.kernel_ = candidates[best].kernel
+            self.kernel_ = kernels[best]
             self.best_score_ = -float(least[best]) * float(unit) * float(unit)
             self.gamma_ = getattr(self.kernel_, "gamma", None)
             alpha_of_each = np.resize(chosen, targets.shape[1])
-            self._fit_exactly(candidates[best], y, alpha_of_each, weights, "auto")
+            self._fit_exactly(_with_kernel(gram, self.kernel_), y, alpha_of_each, weights, "auto")
         return self
 
     def _candidate_kernels(self) -> list[Any]:
@@ -131,37 +136,39 @@ class KernelRidgeCV(RidgeRegressor):
         return [dataclasses.replace(self.kernel_, gamma=gamma, **cleared) for gamma in gammas]
 
     def _errors(
-        self, matrix: KernelMatrix, targets: Array, alphas: Array, weights: Array, folds: Any
+        self, gram: Gram, targets: Array, alphas: Array, weights: Array, folds: Any
     ) -> Array:
         if folds is None:
             rows = np.flatnonzero(weights)
             if len(rows) < 2:
                 raise ValueError("Leave-one-out needs more than 1 sample.")
-            counted = matrix if len(rows) == len(weights) else matrix.block(rows, rows)
-            residuals = leave_one_out(
-                counted, targets[rows], alphas, weights[rows], self.fit_intercept
-            )
+            residuals = leave_one_out(Problem(gram, weights, self.fit_intercept), targets, alphas)
         else:
             rows = np.concatenate([np.arange(len(weights))[test] for _, test in folds])
             residuals = np.concatenate(
-                [self._fold_residuals(matrix, targets, alphas, weights, fold) for fold in folds], 1
+                [self._fold_residuals(gram, targets, alphas, weights, fold) for fold in folds], 1
             )
         return np.asarray(np.average(residuals**2, axis=1, weights=weights[rows]))
 
     def _fold_residuals(
-        self, matrix: KernelMatrix, targets: Array, alphas: Array, weights: Array, fold: Any
+        self, gram: Gram, targets: Array, alphas: Array, weights: Array, fold: Any
     ) -> Array:
         train, test = (np.arange(len(weights))[part] for part in fold)
         if not weights[train].any():
             raise ValueError("A fold of cv has no training sample whose sample_weight is above 0.")
-        fit = ridge.fit_ridge(
-            matrix.block(train, train),
+        fit = fit_ridge(
+            gram.block(train, train),
             np.tile(targets[train], len(alphas)),
             np.repeat(alphas, targets.shape[1]),
             weights[train],
             self.fit_intercept,
         )
-        predictions = ridge.predict(matrix.block(test, train), fit.coef, fit.offset)
+        predictions = fit.expansion(gram.block(test, train))
         return np.asarray(
             targets[test] - predictions.reshape(len(test), len(alphas), -1).swapaxes(0, 1)
         )
+
+
+def _with_kernel(gram: Gram, kernel: Kernel) -> Gram:
+    """What the kernel prepares from the samples is freed with the result."""
+    return gram if kernel is gram.kernel else Gram(kernel, gram.x.renewed())

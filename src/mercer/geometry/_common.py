@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from mercer._data.samples import Samples, result_type
-from mercer._engine.jobs.tally import Forms
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Form, Gram
 from mercer._runtime import sweeps
-from mercer._runtime.execution import run
 from mercer._types import Array
 from mercer.kernels import Kernel
 
@@ -29,19 +27,14 @@ def in_precision_of(values: Array, *samples: Samples) -> Array:
     return sweeps.narrowed(values, result_type(*samples))
 
 
-def forms(matrix: KernelMatrix, left: Array, right: Array) -> Array:
-    """The number u' K v for each column u of `left` and that column v of `right`."""
-    if matrix.has_own_products or (matrix.symmetric and left is not right):
-        result: Array = np.einsum("ic,ic->c", left, matrix @ right)
-    else:
-        result = run(Forms(matrix.source, left, right), "Kernel sums").result
-    return sweeps.narrowed(result, np.float64)
+def between(kernel: Kernel, x: Samples, y: Samples) -> Gram:
+    """For two collections that outlive the matrix, which alone keeps what depends on both."""
+    return Gram(kernel, x if x is y else x.renewed(), y)
 
 
-def squared_norms(kernel: Kernel, terms: Sequence[Term], balanced: bool) -> Array:
-    """For each column, |the sum of the terms|^2. `balanced` says that its coefficients sum to 0."""
+def squared_norms(kernel: Kernel, terms: Sequence[Term], form: Form) -> Array:
+    """For each column, |the sum of the terms|^2."""
     total = np.zeros(terms[0][1].shape[1])
     for (x, left), (y, right) in itertools.combinations_with_replacement(terms, 2):
-        matrix = KernelMatrix(kernel, x, y, for_centering=balanced)
-        total += (1 if x is y else 2) * forms(matrix, left, right)
+        total += (1 if x is y else 2) * between(kernel, x, y).operator(form).forms(left, right)
     return total

@@ -1,25 +1,34 @@
-"""Dependence between paired samples: HSIC and centred alignment."""
+"""Dependence between paired samples.
 
-import dataclasses
+HSIC is by Gretton et al. (2005), its unbiased form by Song et al. (2012), and centred alignment by
+Cortes, Mohri and Rostamizadeh (2012).
+"""
+
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from mercer._engine.jobs.tally import Overlaps
-from mercer._engine.source import Gathered, Source
+from mercer._matrix.cached import WORTH_STORING_SECONDS
+from mercer._matrix.centering import Center
 from mercer._matrix.distances import ROUNDING
-from mercer._matrix.gram import WORTH_STORING_SECONDS, KernelMatrix
-from mercer._runtime import sweeps
-from mercer._runtime.execution import run
-from mercer._runtime.memory import memory_budget
+from mercer._matrix.factored import Factored
+from mercer._matrix.gram import Gram
+from mercer._matrix.operator import Operator
+from mercer._matrix.scaled import Scaled
+from mercer._matrix.stored import StoredMatrix
+from mercer._runtime.memory import fits_in_memory
 from mercer._types import Array, Indices
 from mercer.geometry._common import checked_samples
 from mercer.geometry._permutations import PermutationTest, permutation_test
 from mercer.kernels._names import as_kernel
 
-# Reading a stored matrix in a permuted order beats computing it, if it is dear or stays in cache.
+# Reading a stored matrix in a permuted order beats computing it, if it is costly or stays in cache.
 _CACHE_BYTES = 16e6
+_UNBIASED_PAIRS = 4
+_LEAST_SCALABLE = 1e-300  # smaller entries have lost their digits already
+_SQUARABLE = 1e100  # entries within this factor of 1 have squares whose sums stay in float64
 
 
 def hsic(
@@ -45,33 +54,35 @@ def hsic(
     -------
     float
     """
-    K, L = _centered(X, Y, kernel, kernel_y, params, at_least=4 if unbiased else 1)
-    n, total = len(K.x), _overlaps(K.source, L.source)[0]
-    if not unbiased:
-        return float(total / n**2)
-    # The U-statistic drops the diagonals, and what is left of a centred row sums to minus that.
-    u, v = K.diagonal(), L.diagonal()
-    total += u.sum() * v.sum() / ((n - 1) * (n - 2)) - n / (n - 2) * (u @ v)
-    return float(total / (n * (n - 3)))
+    K, L = _centered(X, Y, kernel, kernel_y, params, unbiased)
+    n, (total,) = K.size, K.inner_products([L], unbiased)
+    return float(total / (n * (n - 3) if unbiased else n**2))
 
 
-def alignment(X: Any, Y: Any, *, kernel: Any, kernel_y: Any = None, **params: Any) -> float:
+def alignment(
+    X: Any, Y: Any, *, kernel: Any, kernel_y: Any = None, unbiased: bool = False, **params: Any
+) -> float:
     """Compute the centred alignment, <Kc, Lc> / sqrt(<Kc, Kc> <Lc, Lc>), in linear memory.
 
-    It is 0 if either set of samples is a single point in feature space.
+    It is also known as CKA. With explicit features, as under the linear kernel, it takes linear
+    time too. It is 0 if either set of samples is a single point in feature space.
 
     Parameters
     ----------
     X, Y, kernel, kernel_y, **params
         As for `hsic`.
+    unbiased : bool
+        Use the unbiased `hsic` for each of the three terms. Unrelated samples then score about 0,
+        even with many features, and the result may be negative. It needs 4 pairs.
 
     Returns
     -------
     float
     """
-    K, L = map(_of_unit_size, _centered(X, Y, kernel, kernel_y, params))
-    shared, square = _overlaps(K.source, L.source, K.source)
-    value = shared * _inverse_norm(K, square) * _inverse_norm(L, _overlaps(L.source, L.source)[0])
+    K, L = (M.of_unit_size() for M in _centered(X, Y, kernel, kernel_y, params, unbiased))
+    shared, square = K.inner_products([L, K], unbiased)
+    (other_square,) = L.inner_products([L], unbiased)
+    value = shared * K.inverse_norm(square, unbiased) * L.inverse_norm(other_square, unbiased)
     return float(np.clip(value, -1, 1))
 
 
@@ -88,7 +99,7 @@ def hsic_test(
     """Test whether paired samples are independent, by pairing them anew.
 
     The statistic is the biased `hsic`. All permutations that fit in memory share one pass over
-    the dearer of the two kernels.
+    the costlier of the two kernels.
 
     Parameters
     ----------
@@ -102,7 +113,7 @@ def hsic_test(
     PermutationTest
     """
     K, L = _centered(X, Y, kernel, kernel_y, params)
-    return _test(K, L, 1 / len(K.x) ** 2, n_permutations, random_state)
+    return _test(K, L, 1 / K.size**2, n_permutations, random_state)
 
 
 def alignment_test(
@@ -126,78 +137,91 @@ def alignment_test(
     -------
     PermutationTest
     """
-    K, L = map(_of_unit_size, _centered(X, Y, kernel, kernel_y, params))
-    factor = math.prod(_inverse_norm(M, _overlaps(M.source, M.source)[0]) for M in (K, L))
+    K, L = (M.of_unit_size() for M in _centered(X, Y, kernel, kernel_y, params))
+    factor = math.prod(M.inverse_norm(*M.inner_products([M])) for M in (K, L))
     return _test(K, L, factor, n_permutations, random_state)
 
 
+class _Centered:
+    """A centred matrix. `removed` is the size of what centering took off each entry."""
+
+    def __init__(self, gram: Gram, matrix: Operator, removed: float) -> None:
+        self.gram, self.matrix, self.removed, self.size = gram, matrix, removed, matrix.shape[0]
+
+    @functools.cached_property
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    def of_unit_size(self) -> "_Centered":
+        """A multiple whose squares stay inside float64."""
+        size = self.removed + float(np.abs(self.diagonal).max())
+        if 1 / _SQUARABLE < size < _SQUARABLE or size < _LEAST_SCALABLE:
+            return self
+        scaled = Scaled(self.matrix, np.full(self.size, size**-0.5))
+        return _Centered(self.gram, scaled, self.removed / size)
+
+    def inner_products(self, others: list["_Centered"], unbiased: bool = False) -> Array:
+        """Sums of the products of entries. The U-statistic leaves the diagonals out."""
+        totals = self.matrix.inner_products([other.matrix for other in others])
+        if unbiased:
+            # Without its diagonal entry, a centred row sums to minus that entry.
+            n, u, v = self.size, self.diagonal, np.array([other.diagonal for other in others])
+            totals += u.sum() * v.sum(axis=1) / ((n - 1) * (n - 2)) - n / (n - 2) * np.einsum(
+                "ki,i", v, u
+            )
+        return totals
+
+    def inverse_norm(self, square: float, unbiased: bool = False) -> float:
+        """0 if the norm is no larger than the rounding that went into it."""
+        noise = (4 * ROUNDING * self.size * self.removed) ** 2
+        if unbiased:
+            noise += 4 * ROUNDING * float((self.diagonal**2).sum())
+        return 1 / math.sqrt(square) if square > noise else 0
+
+
 def _centered(
-    X: Any, Y: Any, kernel: Any, kernel_y: Any, params: dict[str, Any], at_least: int = 1
-) -> tuple[KernelMatrix, KernelMatrix]:
+    X: Any, Y: Any, kernel: Any, kernel_y: Any, params: dict[str, Any], unbiased: bool = False
+) -> list[_Centered]:
     kernel = as_kernel(kernel, params)
     kernel_y = kernel if kernel_y is None else as_kernel(kernel_y, {})
+    at_least = _UNBIASED_PAIRS if unbiased else 1
     x, y = checked_samples(kernel, X, "X", at_least), checked_samples(kernel_y, Y, "Y", at_least)
     if len(x) != len(y):
         raise ValueError(f"The samples must be paired, but X has {len(x)} and Y has {len(y)}.")
-    return KernelMatrix(kernel, x, x).centered(), KernelMatrix(kernel_y, y, y).centered()
-
-
-def _of_unit_size(matrix: KernelMatrix) -> KernelMatrix:
-    """A multiple whose squares stay inside float64."""
-    assert matrix.offsets is not None
-    size = _removed(matrix) + float(np.abs(matrix.diagonal()).max())
-    if 1e-100 < size < 1e100 or size < 1e-300:
-        return matrix
-    offsets = matrix.offsets[0] / size, matrix.offsets[1] / size
-    return dataclasses.replace(matrix, kernel=matrix.kernel * (1 / size), offsets=offsets)
-
-
-def _overlaps(source: Source, *others: Source) -> Array:
-    return sweeps.narrowed(run(Overlaps(source, others), "Kernel sums").result, np.float64)
-
-
-def _removed(matrix: KernelMatrix) -> float:
-    """The size of what centering took off each entry, and so of the rounding that it left."""
-    assert matrix.offsets is not None
-    return 2 * float(np.abs(matrix.offsets[0]).mean())
-
-
-def _inverse_norm(matrix: KernelMatrix, square: float) -> float:
-    norm = math.sqrt(square)
-    return 1 / norm if norm > 4 * ROUNDING * len(matrix.x) * _removed(matrix) else 0
+    sides = []
+    for gram in Gram(kernel, x), Gram(kernel_y, y):
+        center = Center(gram)
+        sides.append(_Centered(gram, center.centered(gram), center.size))
+    return sides
 
 
 def _test(
-    K: KernelMatrix, L: KernelMatrix, factor: float, n_permutations: int, random_state: Any
+    K: _Centered, L: _Centered, factor: float, n_permutations: int, random_state: Any
 ) -> PermutationTest:
-    n = len(K.x)
-    costs = [M.block(np.arange(n), None).source.entry_seconds for M in (K, L)]
+    n = K.size
+    costs = [M.matrix.block(np.arange(n), None).cost.entry for M in (K, L)]
     swapped = costs[0] < costs[1]
     fixed, moving = (L, K) if swapped else (K, L)
-    size = 8 * n * n
+    matrix, size = moving.matrix, 8 * n * n
     worth_storing = size <= _CACHE_BYTES or min(costs) > WORTH_STORING_SECONDS
-    stored = moving.toarray() if worth_storing and memory_budget(2 * size) == 2 * size else None
+    is_linear = isinstance(fixed.matrix, Factored) and fixed.matrix.has_quick_inner_product(matrix)
+    if is_stored := worth_storing and not is_linear and fits_in_memory(2 * size):
+        matrix = StoredMatrix.of(matrix.toarray(), matrix.kernel)
 
     def statistics(orders: list[Indices]) -> Array:
         orders = [np.argsort(order) for order in orders] if swapped else orders
-        sources = [
-            moving.block(order, order).source
-            if stored is None
-            else Gathered(stored, order, order, True)
-            for order in orders
-        ]
-        return factor * _overlaps(fixed.source, *sources)
+        return factor * fixed.matrix.inner_products([matrix.block(o, o) for o in orders])
 
     # A permuted collection holds its samples again, in up to three prepared forms.
-    features = getattr(moving.x.data, "size", 16 * n) if stored is None else 0
-    spreads = [np.abs(M.diagonal()).mean() for M in (fixed, moving)]
+    features = 0 if is_stored or is_linear else getattr(moving.gram.x.data, "size", 16 * n)
+    spreads = [np.abs(M.diagonal).mean() for M in (fixed, moving)]
     return permutation_test(
         statistics,
         n,
         n_permutations,
         random_state,
         bytes_each=24 * (n + features),
-        seconds_each=moving.product_seconds,
-        scale=factor * n * n * (_removed(fixed) * spreads[1] + _removed(moving) * spreads[0]),
-        reserved=0 if stored is None else size,
+        seconds_each=moving.matrix.cost.product(),
+        scale=factor * n * n * (fixed.removed * spreads[1] + moving.removed * spreads[0]),
+        reserved=size if is_stored else 0,
     )

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Form, Gram
+from mercer._runtime import rates
 from mercer._types import Array, Indices
-from mercer.geometry._common import checked_samples, forms, squared_norms
+from mercer.geometry._common import checked_samples, squared_norms
 from mercer.geometry._permutations import PermutationTest, permutation_test
 from mercer.kernels._names import as_kernel
 
@@ -32,12 +33,12 @@ def squared_mmd(X: Any, Y: Any, *, kernel: Any, unbiased: bool = False, **params
     """
     kernel = as_kernel(kernel, params)
     x, y = (checked_samples(kernel, Z, name, 1 + unbiased) for Z, name in ((X, "X"), (Y, "Y")))
-    across = KernelMatrix(kernel, x, y).uncentered()
+    across = Gram(kernel, x, y)
     means = [np.full((len(side), 1), 1 / len(side)) for side in (x, y)]
-    total = -2 * forms(across, *means)[0]
+    total = -2 * across.operator(Form.FOR_CENTERING).forms(*means)[0]
     for side, mean in zip((x, y), means, strict=True):
-        within = KernelMatrix(kernel, side, side).uncentered()
-        square = forms(within, mean, mean)[0]
+        within = Gram(kernel, side).operator(Form.FOR_CENTERING)
+        square = within.forms(mean, mean)[0]
         total += square + ((square - within.diagonal().mean()) / (len(side) - 1) if unbiased else 0)
     return float(total if unbiased or across.definiteness == "indefinite" else max(total, 0))
 
@@ -76,15 +77,15 @@ def mmd_test(
     def statistics(orders: list[Indices]) -> Array:
         in_x = np.array([order < n for order in orders]).T.copy()
         contrasts = np.where(in_x, 1 / n, -1 / len(y))
-        return squared_norms(kernel, [(x, contrasts[:n]), (y, contrasts[n:])], balanced=True)
+        return squared_norms(kernel, [(x, contrasts[:n]), (y, contrasts[n:])], Form.FOR_CENTERING)
 
-    diagonals = [KernelMatrix(kernel, side, side).uncentered().diagonal() for side in (x, y)]
+    diagonals = [Gram(kernel, side).tiles(Form.FOR_CENTERING).diagonal() for side in (x, y)]
     return permutation_test(
         statistics,
         size,
         n_permutations,
         random_state,
         bytes_each=18 * size,
-        seconds_each=3e-11 * size**2,
+        seconds_each=rates.MULTIPLY * size**2 / 2,
         scale=np.abs(np.concatenate(diagonals)).mean(),
     )

@@ -31,6 +31,9 @@ class PermutationTest(NamedTuple):
     null_distribution: Array
 
 
+PermutationTest.__module__ = "mercer.geometry"  # as pickles name it
+
+
 def permutation_test(
     statistics: Callable[[list[Indices]], Array],
     size: int,

@@ -1,15 +1,16 @@
 """Lengths, distances and spread of samples in feature space."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
 from mercer._data.samples import result_type
+from mercer._matrix.centering import Center
 from mercer._matrix.distances import checked_distances, non_negative
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Form, Gram
+from mercer._matrix.offset import Offset
 from mercer._types import Array
-from mercer.geometry._common import checked_samples, forms, in_precision_of
+from mercer.geometry._common import checked_samples, in_precision_of
 from mercer.kernels._names import as_kernel
 
 
@@ -29,9 +30,11 @@ def norms(X: Any, *, kernel: Any, **params: Any) -> Array:
     """
     kernel = as_kernel(kernel, params)
     x = kernel._samples(X, "X")
-    matrix = KernelMatrix(kernel, x, x)
-    squares = matrix.diagonal()
-    return in_precision_of(np.sqrt(non_negative(squares, matrix, squares.max(initial=0))), x)
+    gram = Gram(kernel, x)
+    squares = gram.tiles().diagonal()
+    return in_precision_of(
+        np.sqrt(non_negative(squares, gram, Form.PLAIN, squares.max(initial=0))), x
+    )
 
 
 def distances(X: Any, Y: Any = None, *, kernel: Any, squared: bool = False, **params: Any) -> Array:
@@ -54,8 +57,7 @@ def distances(X: Any, Y: Any = None, *, kernel: Any, squared: bool = False, **pa
     """
     kernel = as_kernel(kernel, params)
     pair = kernel._pair(X, Y)
-    matrix = KernelMatrix(kernel, pair.x, pair.y).uncentered()
-    return checked_distances(matrix, squared, result_type(pair.x, pair.y))
+    return checked_distances(Gram(kernel, pair.x, pair.y), squared, result_type(pair.x, pair.y))
 
 
 def total_variance(X: Any, *, kernel: Any, **params: Any) -> float:
@@ -74,10 +76,11 @@ def total_variance(X: Any, *, kernel: Any, **params: Any) -> float:
     """
     kernel = as_kernel(kernel, params)
     x = checked_samples(kernel, X, "X")
-    matrix = KernelMatrix(kernel, x, x).uncentered()
+    gram = Gram(kernel, x)
+    matrix = gram.operator(Form.FOR_CENTERING)
     mean, diagonal = np.full((len(x), 1), 1 / len(x)), matrix.diagonal()
-    variance = diagonal.mean() - forms(matrix, mean, mean)
-    return float(non_negative(variance, matrix, np.abs(diagonal).mean())[0])
+    variance = diagonal.mean() - matrix.forms(mean, mean)
+    return float(non_negative(variance, gram, Form.FOR_CENTERING, np.abs(diagonal).mean())[0])
 
 
 def centered_kernel(X: Any, Y: Any = None, *, about: Any, kernel: Any, **params: Any) -> Array:
@@ -102,12 +105,7 @@ def centered_kernel(X: Any, Y: Any = None, *, about: Any, kernel: Any, **params:
     """
     kernel = as_kernel(kernel, params)
     pair, z = kernel._pair(X, Y), checked_samples(kernel, about, "about")
-    matrix = KernelMatrix(kernel, pair.x, pair.y).uncentered()
-    mean = np.full((len(z), 1), 1 / len(z))
-    half_norm = forms(dataclasses.replace(matrix, x=z, y=z), mean, mean) / 2
-    left = dataclasses.replace(matrix, y=z) @ mean[:, 0] - half_norm
-    right = left
-    if not pair.symmetric:
-        right = dataclasses.replace(matrix, x=pair.y, y=z) @ mean[:, 0] - half_norm
-    entries = dataclasses.replace(matrix, offsets=(left, right)).toarray()
+    gram = Gram(kernel, pair.x, pair.y)
+    offsets = Center(Gram(kernel, z)).pair_offsets(gram)
+    entries = Offset(gram.tiles(Form.FOR_CENTERING), *offsets).toarray()
     return in_precision_of(entries, pair.x, pair.y, z)

@@ -13,8 +13,9 @@ from mercer._linalg.dense.symmetric import (
     BYTES_PER_ENTRY,
     eigenpairs,
     least_eigenvalue,
-    with_stable_signs,
+    stable_signs,
 )
+from mercer._runtime.formats import Versioned
 from mercer._runtime.memory import require_memory
 from mercer._types import Array
 
@@ -24,7 +25,7 @@ _BAND_ROWS = 128
 
 
 @dataclasses.dataclass(frozen=True)
-class Validity:
+class Validity(Versioned):
     """Whether a matrix is a kernel matrix. It is true if so.
 
     Attributes
@@ -35,6 +36,8 @@ class Validity:
     tolerance : float
         How far below 0 that may lie.
     """
+
+    __module__ = "mercer.geometry"  # as pickles name it
 
     symmetric: bool
     smallest_eigenvalue: float
@@ -89,7 +92,7 @@ def explicit_features(K: Any, *, tolerance: float | None = None) -> Array:
     # Rounding spreads the zero eigenvalues to both sides, so the negative ones measure it.
     noise = max(-4 * values[-1], _ENTRY_ROUNDINGS * np.finfo(float).eps * values[0])
     real = slice(np.count_nonzero(values > noise))
-    features: Array = with_stable_signs(vectors[:, real]) * np.sqrt(values[real])
+    features: Array = vectors[:, real] * (stable_signs(vectors[:, real]) * np.sqrt(values[real]))
     return features.astype(given.dtype, copy=False)
 
 

@@ -11,13 +11,14 @@ import numpy as np
 from mercer._data.rows import as_floats
 from mercer._data.samples import Samples
 from mercer._matrix.distances import ROUNDING, non_negative, self_similarities
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Form, Gram
+from mercer._runtime.formats import State, Versioned
 from mercer._types import Array
-from mercer.geometry._common import Term, checked_samples, forms, in_precision_of, squared_norms
+from mercer.geometry._common import Term, between, checked_samples, in_precision_of, squared_norms
 from mercer.kernels._names import as_kernel
 
 
-class DualVector:
+class DualVector(Versioned):
     """The vector w = sum_i coef_i phi(x_i) in a kernel's feature space.
 
     Vectors of one kernel add and subtract, and numbers multiply and divide them. ``w @ u`` is
@@ -37,6 +38,7 @@ class DualVector:
     kernel : Kernel
     """
 
+    __module__ = "mercer.geometry"  # as pickles name it
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
 
     def __init__(self, X: Any, coef: Any, *, kernel: Any, **params: Any) -> None:
@@ -46,6 +48,13 @@ class DualVector:
             self.kernel = own
         samples = checked_samples(self.kernel, X, "X").copy()
         self._terms: list[Term] = [(samples, _per_sample(coef, "coef", len(samples))[:, None])]
+
+    def _state(self) -> State:
+        return {"kernel": self.kernel, "terms": [(x.data, coef) for x, coef in self._terms]}
+
+    def _restore(self, state: State) -> None:
+        self.kernel = state["kernel"]
+        self._terms = [(Samples(data, "X"), coef) for data, coef in state["terms"]]
 
     def __repr__(self) -> str:
         return f"<DualVector of {sum(len(x) for x, _ in self._terms)} samples, {self.kernel!r}>"
@@ -86,69 +95,65 @@ class DualVector:
         if not isinstance(other, DualVector):
             return NotImplemented
         self._require_same_space(other)
-        balanced = self._sums_to(0) and other._sums_to(0)
+        form = self._form(0) if self._form(0) is other._form(0) else Form.PLAIN
         return math.fsum(
-            forms(KernelMatrix(self.kernel, x, y, for_centering=balanced), left, right)[0]
+            between(self.kernel, x, y).operator(form).forms(left, right)[0]
             for (x, left), (y, right) in itertools.product(self._terms, other._terms)
         )
 
     def norm(self) -> float:
         """Return |w| = sqrt(a'K a). The distance between two vectors is ``(w - u).norm()``."""
-        balanced = self._sums_to(0)
-        square = squared_norms(self.kernel, self._terms, balanced)
-        matrix = self._matrices(self._terms[0][0], balanced)[0]
-        return math.sqrt(non_negative(square, matrix, self._magnitude(balanced))[0])
+        form = self._form(0)
+        square = squared_norms(self.kernel, self._terms, form)
+        gram = Gram(self.kernel, self._terms[0][0])
+        return math.sqrt(non_negative(square, gram, form, self._magnitude(form))[0])
 
     def project(self, X: Any) -> Array:
         """Return <w, phi(x)> = sum_i coef_i k(x_i, x) for each sample of `X`."""
         x = self.kernel._samples(X, "X")
-        return in_precision_of(self._products(x, for_centering=False), x)
+        return in_precision_of(self._products(x, Form.PLAIN), x)
 
     def distances(self, X: Any) -> Array:
         """Return |phi(x) - w| for each sample of `X`."""
-        x, balanced = self.kernel._samples(X, "X"), self._sums_to(1)
-        matrix = self._matrices(x, balanced)[0]
-        own = self_similarities(matrix)
-        squares = own - 2 * self._products(x, balanced)
-        squares += squared_norms(self.kernel, self._terms, balanced)
-        scale = np.abs(own).max(initial=0) + self._magnitude(balanced)
-        return in_precision_of(np.sqrt(non_negative(squares, matrix, scale)), x)
+        x, form = self.kernel._samples(X, "X"), self._form(1)
+        gram = Gram(self.kernel, x)
+        own = self_similarities(gram, form)
+        squares = own - 2 * self._products(x, form)
+        squares += squared_norms(self.kernel, self._terms, form)
+        scale = np.abs(own).max(initial=0) + self._magnitude(form)
+        return in_precision_of(np.sqrt(non_negative(squares, gram, form, scale)), x)
 
     def variance(self, X: Any) -> float:
         """Return the variance of <w, phi(x)> over `X`: for a unit w, the variance along it."""
         x = checked_samples(self.kernel, X, "X")
-        return float(self._products(x, self._sums_to(0)).var())
+        return float(self._products(x, self._form(0)).var())
 
     def _with(self, terms: list[Term]) -> Self:
-        twin = copy.copy(self)
-        twin._terms = terms
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _terms=terms)
         return twin
 
     def _require_same_space(self, other: "DualVector") -> None:
         if self.kernel is not other.kernel and self.kernel != other.kernel:
             raise ValueError(f"The vectors' kernels differ: {self.kernel!r} and {other.kernel!r}.")
 
-    def _sums_to(self, total: float) -> bool:
-        """If so, the origin drops out, and the form of the kernel that ignores it is accurate."""
+    def _form(self, total: float) -> Form:
+        """If the coefficients have this sum, the origin drops out, as it does in centering."""
         coef = np.concatenate([coef for _, coef in self._terms])
-        return bool(abs(coef.sum() - total) <= ROUNDING * np.abs(coef).sum())
+        has_sum = abs(coef.sum() - total) <= ROUNDING * np.abs(coef).sum()
+        return Form.FOR_CENTERING if has_sum else Form.PLAIN
 
-    def _matrices(self, x: Samples, for_centering: bool) -> list[KernelMatrix]:
-        return [
-            KernelMatrix(self.kernel, x, y, for_centering=for_centering) for y, _ in self._terms
-        ]
-
-    def _products(self, x: Samples, for_centering: bool) -> Array:
+    def _products(self, x: Samples, form: Form) -> Array:
         total = np.zeros(len(x))
-        for matrix, (_, coef) in zip(self._matrices(x, for_centering), self._terms, strict=True):
-            total += matrix @ coef[:, 0]
+        for y, coef in self._terms:
+            total += Gram(self.kernel, x, y).operator(form) @ coef[:, 0]
         return total
 
-    def _magnitude(self, for_centering: bool) -> float:
+    def _magnitude(self, form: Form) -> float:
         """What |w|^2 would be if nothing in it cancelled."""
         length = 0.0
         for x, coef in self._terms:
-            own = self_similarities(self._matrices(x, for_centering)[0])
+            own = self_similarities(Gram(self.kernel, x), form)
             length += np.abs(coef[:, 0]) @ np.sqrt(np.abs(own))
         return length**2
 

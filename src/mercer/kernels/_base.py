@@ -1,6 +1,7 @@
 """The base of all kernels."""
 
 import dataclasses
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -10,8 +11,10 @@ from sklearn.gaussian_process import kernels as sklearn_kernels
 from mercer._data.samples import Identity, Samples, result_type
 from mercer._engine.source import Source
 from mercer._formula.expression import Expression
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._runtime import sweeps
+from mercer._runtime.formats import Versioned
 from mercer._types import Array, Definiteness
 from mercer.kernels._domains import Domain
 from mercer.kernels._tuning import Tunable
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass_transform(eq_default=False)
-class Kernel(Tunable):
+class Kernel(Versioned, Tunable):
     """A symmetric function of two samples.
 
     A subclass lists its parameters as dataclass fields and their `domains`, and defines `formula`
@@ -38,6 +41,8 @@ class Kernel(Tunable):
         if cls.__module__.startswith("mercer.kernels."):
             # Pickles then name only the public module, and outlive any move of the code.
             cls.__module__ = "mercer.kernels"
+        if "formula" in vars(cls) and "_explicit_features" not in vars(cls):
+            cls._explicit_features = Kernel._explicit_features  # type: ignore[method-assign]  # not its parent's
         dataclasses.dataclass(cls, eq=False, repr=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -193,14 +198,31 @@ class Kernel(Tunable):
         if self.unit_diagonal:
             return 2 - 2 * self.formula(pair)
         left, right = pair.per_sample(
-            (Identity(self), "centering diagonal"),
+            (self._cache_key, "centering diagonal"),
             lambda own: sweeps.diagonal(own.compile(self.formula_for_centering(own), self)),
         )
         return pair.outer_sum(left, right) - 2 * self.formula_for_centering(pair)
 
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        """phi(x) for `pair.x`, such that k(x, y) = phi(x).phi(y) for each y of `pair.y`.
+
+        Stored models hold a weight for each feature, so their order is part of the stored format.
+        """
+        return None
+
+    @property
+    def _centers_plainly(self) -> bool:
+        """Whether the formula for centering is sure to be the plain one."""
+        return type(self).formula_for_centering is Kernel.formula_for_centering
+
+    @property
+    def _cache_key(self) -> Hashable:
+        """Stands for the kernel with its present parameters, in a cache."""
+        return type(self), *map(_parameter_key, vars(self).values())
+
     def _normalizers(self, pair: Pair) -> tuple[Array, Array]:
         return pair.per_sample(
-            (Identity(self), "inverse norms"),
+            (self._cache_key, "inverse norms"),
             lambda own: sweeps.inverse_roots(self._diagonal(own), f"The diagonal of {self!r}"),
         )
 
@@ -228,6 +250,12 @@ def logarithm(values: Any) -> Array:
     """It is -inf at 0, with no warning."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(values))
+
+
+def _parameter_key(value: Any) -> Hashable:
+    if isinstance(value, Kernel):
+        return value._cache_key
+    return value if value is None or isinstance(value, float | int | str) else Identity(value)
 
 
 def _same(a: Any, b: Any) -> bool:

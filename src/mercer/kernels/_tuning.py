@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
+from mercer._formula.compiler import store_results
 from mercer._formula.expression import Expression, constant
 from mercer._formula.pair import Pair
 from mercer._runtime.memory import require_memory
@@ -86,6 +87,6 @@ class Tunable(sklearn_kernels.Kernel):
         formulas = [self.formula(pair), *(self.derivative(pair, by) for by in variables)]
         for start in range(0, len(formulas), _PLANES_AT_ONCE):
             group = slice(start, start + _PLANES_AT_ONCE)
-            pair.store(formulas[group], self, planes[group])
+            store_results(formulas[group], pair.symmetric, self, planes[group])
         # scikit-learn reads each plane transposed, so this order suits it where both are right.
         return planes[0], planes[1:].T if pair.symmetric else planes[1:].transpose(1, 2, 0)

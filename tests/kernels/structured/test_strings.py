@@ -19,7 +19,7 @@ from sklearn.model_selection import cross_val_score
 
 import mercer
 from mercer._data.samples import Samples
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Gram
 from mercer.kernels import AllSubsequences, GapWeighted, Gaussian, Spectrum
 from mercer.kernels._structured import strings as string_kernels
 
@@ -132,7 +132,7 @@ def test_blocks_threads_and_symmetry(rng, monkeypatch, kernel):
         assert_allclose(kernel(strings[:cut], strings[cut:]), K[:cut, cut:], rtol=1e-13)
     samples = Samples.check(strings, "X", as_vectors=False)
     rows, cols = rng.integers(len(strings), size=(2, 50))
-    block = KernelMatrix(kernel, samples, samples).block(rows, cols).toarray()
+    block = Gram(kernel, samples).operator().block(rows, cols).toarray()
     assert_allclose(block, K[np.ix_(rows, cols)], rtol=1e-13)
 
 

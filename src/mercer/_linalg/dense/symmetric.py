@@ -46,12 +46,11 @@ def least_eigenvalue(matrix: Array) -> float:
     return float(values[0] * scale)
 
 
-def with_stable_signs(vectors: Array) -> Array:
-    """Each vector's largest entry is positive. Of entries that tie but for rounding, the first."""
+def stable_signs(vectors: Array) -> Array:
+    """The sign of each vector's largest entry. Of entries that tie but for rounding, the first."""
     sizes = np.abs(vectors)
     leading = (sizes >= (1 - _TIE) * sizes.max(axis=0)).argmax(axis=0)
-    vectors *= np.sign(vectors[leading, np.arange(vectors.shape[1])])
-    return vectors
+    return np.asarray(np.sign(vectors[leading, np.arange(vectors.shape[1])]))
 
 
 def _by_lapack(matrix: Array, count: int) -> tuple[Array, Array]:

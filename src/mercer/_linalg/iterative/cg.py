@@ -1,16 +1,14 @@
-"""Block preconditioned conjugate gradients."""
+"""Block preconditioned conjugate gradients (O'Leary, 1980)."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from mercer._linalg.solver import BLOCK
 from mercer._matrix.arrays import matmul
 from mercer._types import Array
 
 Map = Callable[[Array], Array]
-
-# A product with this many columns costs little more than with one.
-BLOCK = 4
 
 
 class NotConvergedError(np.linalg.LinAlgError):
@@ -49,11 +47,6 @@ class ConjugateGradients:
         """Estimates of each error's A-norm."""
         products = np.einsum("ij,ij->j", self.residuals, self._search[:, : self._count])
         return np.asarray(np.sqrt(np.abs(products)))
-
-    def correct(self, residuals: Array) -> None:
-        """Go on from the true residuals, once the recurrence has drifted from them."""
-        self._residuals[:, : self._count] = residuals
-        self._advance()
 
     def step(self) -> None:
         """Raises LinAlgError if A shows itself to be indefinite."""

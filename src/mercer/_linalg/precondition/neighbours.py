@@ -1,13 +1,15 @@
-"""A sparse approximate inverse Cholesky factor (block Vecchia) of what a low-rank part leaves."""
+"""A sparse approximate inverse Cholesky factor of what a low-rank part leaves.
 
-import dataclasses
+It is Vecchia's approximation (1988), with groups of samples in place of single ones.
+"""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from mercer._matrix.arrays import MULTIPLY_SECONDS
 from mercer._matrix.cholesky import Factor
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.offset import Offset
+from mercer._matrix.operator import Operator
+from mercer._runtime import rates
 from mercer._runtime.execution import for_each
 from mercer._types import Array, Indices
 
@@ -16,14 +18,14 @@ CONTEXT = 448
 _WIDTH = GROUP + CONTEXT
 
 
-def build_seconds(matrix: KernelMatrix, rank: int, itemsize: int) -> float:
+def build_seconds(matrix: Operator, rank: int, itemsize: int) -> float:
     size = matrix.shape[0]
     multiplications = (
         _WIDTH * rank * (_WIDTH / 2 / GROUP + 1.5) * itemsize / 8 + _WIDTH**3 / GROUP / 2
     )
-    search = matrix.product_seconds + size * size * 1.2e-9
-    entries = size * _WIDTH**2 / GROUP / 2 * matrix.source.entry_seconds
-    return size * multiplications * MULTIPLY_SECONDS + search + entries
+    search = matrix.entries_seconds + size * size * 1.5 * rates.READ
+    entries = size * _WIDTH**2 / GROUP / 2 * matrix.cost.entry
+    return size * multiplications * rates.MULTIPLY + search + entries
 
 
 def build_bytes(size: int, rank: int, itemsize: int) -> float:
@@ -37,16 +39,16 @@ class NeighbourWhitener:
     the groups before it.
     """
 
-    def __init__(self, matrix: KernelMatrix, shift: Array, factor: Array) -> None:
+    def __init__(self, matrix: Operator, shift: Array, factor: Array) -> None:
         size, rank = factor.shape
-        plain = matrix.uncentered()
-        half_norms = plain.diagonal() / 2
         # Minus half the squared distance in feature space.
-        closeness = dataclasses.replace(plain, offsets=(half_norms, half_norms))
+        closeness = Offset(matrix, matrix.diagonal() / 2)
         shuffled = np.random.default_rng(0).permutation(size)
         groups, group_of = _find_groups(closeness, shuffled)
+        self._groups, self._size = groups, size
         self._blocks = np.zeros((len(groups), GROUP, _WIDTH), factor.dtype)
         self._members = np.zeros((len(groups), _WIDTH), np.intp)
+        self._starts = np.zeros(len(groups), np.intp)  # of each group's own columns in its block
         self.whitened = np.zeros((len(groups) * GROUP, rank), factor.dtype)
 
         def whiten(g: int) -> None:
@@ -58,10 +60,10 @@ class NeighbourWhitener:
             last = np.eye(len(members), count, count - len(members))
             rows = Factor(block, shift[members]).backward(last).T.astype(factor.dtype)
             self._blocks[g, :count, : len(members)] = rows
-            self._members[g, : len(members)] = members
+            self._members[g, : len(members)], self._starts[g] = members, len(context)
             self.whitened[g * GROUP : g * GROUP + count] = rows @ known
 
-        seconds = 0 if matrix.source.serial else build_seconds(matrix, rank, factor.itemsize)
+        seconds = 0 if matrix.is_serial else build_seconds(matrix, rank, factor.itemsize)
         for_each(whiten, len(groups), seconds)
         slots = self._members.size
         self._scatter = sparse.csr_array(
@@ -79,8 +81,26 @@ class NeighbourWhitener:
         result: Array = self._scatter @ spread.reshape(-1, columns.shape[1])
         return result
 
+    def solve(self, white: Array) -> Array:
+        """G^-1 white. Each group depends only on earlier ones."""
+        columns = np.zeros((self._size, white.shape[1]))
+        for g, group in enumerate(self._groups):
+            known = self._blocks[g, : len(group)] @ columns[self._members[g]]
+            own = white[g * GROUP : g * GROUP + len(group)] - known
+            columns[group] = linalg.solve_triangular(self._own_triangle(g), own, lower=True)
+        return columns
 
-def _find_groups(closeness: KernelMatrix, seeds: Indices) -> tuple[list[Indices], Indices]:
+    def log_determinant(self) -> float:
+        """That of G."""
+        diagonals = [self._own_triangle(g).diagonal() for g in range(len(self._groups))]
+        return float(np.log(np.concatenate(diagonals), dtype=float).sum())
+
+    def _own_triangle(self, g: int) -> Array:
+        start, count = self._starts[g], len(self._groups[g])
+        return self._blocks[g, :count, start : start + count]
+
+
+def _find_groups(closeness: Operator, seeds: Indices) -> tuple[list[Indices], Indices]:
     """Each seed that is still free takes the free samples nearest to it."""
     groups: list[Indices] = []
     group_of = np.full(len(seeds), -1)
@@ -93,7 +113,7 @@ def _find_groups(closeness: KernelMatrix, seeds: Indices) -> tuple[list[Indices]
     return groups, group_of
 
 
-def _find_context(closeness: KernelMatrix, group: Indices, earlier: Indices) -> Indices:
+def _find_context(closeness: Operator, group: Indices, earlier: Indices) -> Indices:
     """The earlier samples nearest to any member, by that member's own standard of near."""
     if len(earlier) <= CONTEXT:
         return earlier

@@ -1,14 +1,12 @@
-"""Accelerated randomly pivoted Cholesky: K is about F F'."""
+"""Accelerated randomly pivoted Cholesky (Epperly, Tropp and Webber, 2024): K is about F F'."""
 
 from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
-from mercer._engine.jobs.store import Store
 from mercer._matrix.arrays import add_product
-from mercer._matrix.gram import KernelMatrix
-from mercer._runtime.execution import run
+from mercer._matrix.operator import Operator
 from mercer._types import Array, Indices
 
 
@@ -21,7 +19,7 @@ class PivotedCholesky:
 
     def __init__(
         self,
-        matrix: KernelMatrix,
+        matrix: Operator,
         max_rank: int,
         random: Any,
         importance: Array | float = 1.0,
@@ -95,7 +93,7 @@ class PivotedCholesky:
             columns[:, :start] = self.factor
             self._columns = columns
         fresh = np.empty((len(self._columns), len(pivots)), self._columns.dtype)
-        run(Store(self._matrix.block(None, pivots).source, fresh))
+        self._matrix.block(None, pivots).store(fresh)
         add_product(fresh, -1, self.factor, known.T)
         inverse = lapack.dtrtri(lower, lower=True)[0]
         new = add_product(self._columns[:, start:stop], 1, fresh, inverse.T, beta=0)

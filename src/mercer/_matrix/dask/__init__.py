@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Gram
 
 
 def is_dask(*values: Any) -> bool:
@@ -17,13 +17,13 @@ def gathered(value: Any) -> Any:
     return value.compute() if is_dask(value) else value
 
 
-def placed(matrix: KernelMatrix, *inputs: Any) -> KernelMatrix:
+def placed(gram: Gram, *inputs: Any) -> Gram:
     """The matrix with its products on the current cluster, if it was made from a Dask array.
 
     Dask's other schedulers have only this machine, where our own threads are quicker.
     """
     if not is_dask(*inputs) or "distributed" not in sys.modules:
-        return matrix
+        return gram
     from mercer._matrix.dask.remote import on_current_cluster
 
-    return on_current_cluster(matrix)
+    return on_current_cluster(gram)

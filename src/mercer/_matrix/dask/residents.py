@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 from distributed import Client, WorkerPlugin, get_worker
 
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Gram
 
 _PARCEL_BYTES = 2**28  # one message to the scheduler holds at most 2 GB
 _unpacking = threading.Lock()
@@ -24,15 +24,15 @@ class Parcel(WorkerPlugin):
 
     def __init__(self, content: bytes) -> None:
         self.content = content
-        self.matrix: KernelMatrix | None = None
+        self.matrix: Gram | None = None
 
 
 class Residents:
     """The client's handle. Samples leave on first use, and workers drop them when it is freed."""
 
-    def __init__(self, client: Client, matrix: KernelMatrix) -> None:
+    def __init__(self, client: Client, gram: Gram) -> None:
         self.client = client
-        self.whole = KernelMatrix(matrix.kernel, matrix.x.root, matrix.y.root)
+        self.whole = Gram(gram.kernel, gram.x.root, gram.y.root)
         self._names: tuple[str, ...] = ()
         self._sending = threading.Lock()
 
@@ -58,7 +58,7 @@ def _withdraw(client: Any, name: str) -> None:
         client.loop.add_callback(client.unregister_worker_plugin, name)
 
 
-def resident(names: tuple[str, ...]) -> KernelMatrix:
+def resident(names: tuple[str, ...]) -> Gram:
     """On a worker: the matrix of the whole collections."""
     parcels: list[Any] = [get_worker().plugins[name] for name in names]
     with _unpacking:
@@ -66,5 +66,5 @@ def resident(names: tuple[str, ...]) -> KernelMatrix:
             parcels[0].matrix = pickle.loads(b"".join(parcel.content for parcel in parcels))
             for parcel in parcels:
                 parcel.content = b""
-    matrix: KernelMatrix = parcels[0].matrix
+    matrix: Gram = parcels[0].matrix
     return matrix

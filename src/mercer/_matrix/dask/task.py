@@ -4,17 +4,21 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from mercer._matrix.gram import KernelMatrix
+from mercer._matrix.gram import Form, Gram, Offsets
+from mercer._matrix.operator import Operator
 from mercer._runtime.config import config_context
 
 _preparing = threading.Lock()
 
 
 @contextlib.contextmanager
-def in_task(*matrices: KernelMatrix) -> Iterator[None]:
-    """Dask has the threads. Its tasks share samples, so they prepare these matrices in turn."""
+def in_task() -> Iterator[None]:
+    """Dask has the threads and the progress bar."""
     with config_context(n_threads=1, progress=False):
-        for matrix in matrices:
-            with _preparing:
-                _ = matrix.source
         yield
+
+
+def prepared(gram: Gram, form: Form, offsets: Offsets | None = None) -> Operator:
+    """`Gram.operator`. Tasks share their samples, so they prepare them in turn."""
+    with _preparing:
+        return gram.operator(form, offsets)

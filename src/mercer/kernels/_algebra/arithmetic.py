@@ -1,13 +1,15 @@
 """Constants, and the sums and products of two kernels."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from mercer._data.samples import Identity
+from mercer._formula import features
 from mercer._formula.expression import Expression, constant
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._types import Array, Definiteness
 from mercer.kernels._base import Kernel
@@ -39,8 +41,8 @@ def operand(kernel: Kernel, *needs_brackets: type) -> str:
     return f"({kernel!r})" if isinstance(kernel, needs_brackets) else repr(kernel)
 
 
-def _log_diagonals(kernel: Kernel, pair: Pair) -> tuple[Array, Array]:
-    return pair.per_sample((Identity(kernel), "log diagonal"), kernel.log_diagonal)
+def log_diagonals(kernel: Kernel, pair: Pair) -> tuple[Array, Array]:
+    return pair.per_sample((kernel._cache_key, "log diagonal"), kernel.log_diagonal)
 
 
 class Constant(Kernel):
@@ -70,6 +72,9 @@ class Constant(Kernel):
 
     def normalized_formula(self, pair: Pair) -> Expression:
         return constant(self.c > 0)
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return features.constant(pair, self.c)
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         return constant(self.c if by.name else 0)
@@ -122,7 +127,7 @@ class Sum(Binary):
     def normalized_formula(self, pair: Pair) -> Expression:
         if self.definiteness() != "positive":
             return super().normalized_formula(pair)
-        totals = _log_diagonals(self, pair)
+        totals = log_diagonals(self, pair)
         if all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in totals):
             return super().normalized_formula(pair)
         # The sum would leave float64, so mix the normalised parts by their shares of it.
@@ -130,13 +135,17 @@ class Sum(Binary):
         for part in self.k1, self.k2:
             shares = [
                 np.exp((own - np.where(total > -np.inf, total, 0)) / 2)
-                for own, total in zip(_log_diagonals(part, pair), totals, strict=True)
+                for own, total in zip(log_diagonals(part, pair), totals, strict=True)
             ]
             mixed += part.normalized_formula(pair) * pair.outer_product(*shares)
         return mixed
 
     def log_diagonal(self, own: Pair) -> Array:
         return np.asarray(np.logaddexp(self.k1.log_diagonal(own), self.k2.log_diagonal(own)))
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        first = self.k1._explicit_features(pair)
+        return first and features.joined(first, self.k2._explicit_features(pair))
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         return self._inner_derivative("k1", pair, by) + self._inner_derivative("k2", pair, by)
@@ -171,6 +180,13 @@ class Product(Binary):
 
     def log_diagonal(self, own: Pair) -> Array:
         return self.k1.log_diagonal(own) + self.k2.log_diagonal(own)
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        if scaling := self._as_scaling():
+            inner = scaling[1]._explicit_features(pair)
+            return inner and inner.times(math.sqrt(scaling[0]))
+        first = self.k1._explicit_features(pair)
+        return first and features.products(first, self.k2._explicit_features(pair))
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         first, second = (self._inner_derivative(name, pair, by) for name in ("k1", "k2"))

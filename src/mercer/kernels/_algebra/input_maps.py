@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 from mercer._data.samples import Identity, Samples
 from mercer._data.tables import as_table
 from mercer._formula.expression import Expression
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._types import Array, Definiteness
 from mercer.kernels._algebra.wrappers import Wrapper, function_name
@@ -32,6 +33,13 @@ class InputMap(Wrapper):
 
     def log_diagonal(self, own: Pair) -> Array:
         return self.kernel.log_diagonal(self._map(own))
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return self.kernel._explicit_features(self._map(pair))
+
+    @property
+    def _centers_plainly(self) -> bool:
+        return self.kernel._centers_plainly
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         return self._inner_derivative("kernel", self._map(pair), by)

@@ -1,6 +1,7 @@
 """Kernels made from the values of one other kernel."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 from mercer._data.rows import as_floats
 from mercer._data.samples import Identity, Samples
 from mercer._data.tables import as_table
+from mercer._formula import features
 from mercer._formula.expression import Expression, exp
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._runtime import sweeps
 from mercer._types import Array, Definiteness
-from mercer.kernels._algebra.arithmetic import KERNEL, Binary
+from mercer.kernels._algebra.arithmetic import KERNEL, Binary, log_diagonals
 from mercer.kernels._base import Kernel, logarithm
 from mercer.kernels._domains import CALLABLE, whole
 from mercer.kernels._tuning import Variable
@@ -76,6 +79,9 @@ class Exponentiation(Wrapper):
             self.exponent * self.kernel.log_diagonal(own) if self.exponent else np.zeros(len(own.x))
         )
 
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return features.power(self.kernel._explicit_features(pair), self.exponent)
+
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         lower = self.kernel.formula(pair).in_double() ** max(self.exponent - 1, 0)
         return self.exponent * lower * self._inner_derivative("kernel", pair, by)
@@ -124,12 +130,21 @@ class Normalized(Wrapper):
 
     normalized_formula = formula
 
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        inner = self.kernel._explicit_features(pair)
+        if inner is None or not inner.is_in_range:
+            return None
+        logs = log_diagonals(self.kernel, pair)[0]
+        if (logs[logs > -np.inf] < -2 * math.log(features.RANGE)).any():
+            return None  # a squared norm would underflow, which the formula avoids
+        return features.RowScaled(inner, self.kernel._normalizers(pair)[0], magnitude=1)
+
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         def relative_change(own: Pair) -> Array:
             change = own.compile(self._inner_derivative("kernel", own, by), self)
             return np.asarray(sweeps.diagonal(change) * self.kernel._normalizers(own)[0] ** 2)
 
-        changes = pair.outer_sum(*pair.per_sample((Identity(self), by), relative_change))
+        changes = pair.outer_sum(*pair.per_sample((self._cache_key, by), relative_change))
         scaling = pair.outer_product(*self.kernel._normalizers(pair))
         change = self._inner_derivative("kernel", pair, by)
         return (change - 0.5 * changes * self.kernel.formula(pair)) * scaling
@@ -166,6 +181,13 @@ class Weighted(Wrapper):
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         return self._inner_derivative("kernel", pair, by) * pair.outer_product(*self._weights(pair))
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        if (inner := self.kernel._explicit_features(pair)) is None:
+            return None
+        weights = self._weights(pair)[0]
+        largest = float(np.abs(weights).max(initial=0))
+        return features.RowScaled(inner, weights, inner.magnitude * largest)
 
     def _weights(self, pair: Pair) -> tuple[Array, Array]:
         def weigh(own: Pair) -> Array:

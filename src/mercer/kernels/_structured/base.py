@@ -6,9 +6,6 @@ from typing import Any, TypeVar
 from scipy import sparse
 
 from mercer._data.samples import Identity, Samples
-from mercer._engine.simd.loops import Term
-from mercer._formula.expression import Expression
-from mercer._formula.metrics import metric
 from mercer._formula.pair import Pair
 from mercer.kernels._base import Kernel
 
@@ -43,10 +40,8 @@ def encode_pair(
     return pair.x.derive(against, lambda root: encode(root, vocabulary)[0]), right
 
 
-def count_product(
-    pair: Pair, key: Hashable, count: Callable[[Samples, Any], tuple[Any, Any]]
-) -> Expression:
-    """The dot product of explicit features.
+def count_rows(pair: Pair, key: Hashable, count: Callable[[Samples, Any], tuple[Any, Any]]) -> Pair:
+    """The samples as rows of counts, whose dot product is the kernel.
 
     `count` is as `encode` in `encode_pair`, and gives a sparse array with a row for each sample.
     Columns that queries have beyond the training samples' are dropped.
@@ -60,4 +55,4 @@ def count_product(
         counts.resize(len(root), width)
         return Samples.check(counts, root.name, as_vectors=True), (vocabulary, width)
 
-    return metric(Term.DOT, *encode_pair(pair, key, encode))
+    return Pair(*encode_pair(pair, key, encode))

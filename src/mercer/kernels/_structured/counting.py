@@ -4,7 +4,6 @@ import abc
 
 import numpy as np
 
-from mercer._data.samples import Identity
 from mercer._engine.sources.counting import Counting
 from mercer._formula.expression import Expression
 from mercer._formula.pair import Pair
@@ -26,14 +25,14 @@ class CountingKernel(StructuredKernel):
         return pair.source(lambda _: counts)
 
     def normalized_formula(self, pair: Pair) -> Expression:
-        left, right = pair.per_sample((Identity(self), "shifted norms"), self._shifted_norms)
+        left, right = pair.per_sample((self._cache_key, "shifted norms"), self._shifted_norms)
         counts = self._counts(pair)
         if left[:, 0].any() or right[:, 0].any():
             counts = counts.shifted(left[:, 0], right[:, 0])
         return pair.source(lambda _: counts) * pair.outer_product(left[:, 1], right[:, 1])
 
     def log_diagonal(self, own: Pair) -> Array:
-        norms = own.per_sample((Identity(self), "shifted norms"), self._shifted_norms)[0]
+        norms = own.per_sample((self._cache_key, "shifted norms"), self._shifted_norms)[0]
         logs = 2 * (norms[:, 0] * np.log(2) - logarithm(norms[:, 1]))
         return np.where(norms[:, 1] > 0, logs, -np.inf)
 

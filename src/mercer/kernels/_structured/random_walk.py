@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mercer._data.graphs import Graphs, read_graphs
-from mercer._data.samples import Identity, Samples
+from mercer._data.samples import Samples
 from mercer._data.tables import as_list
 from mercer._engine.interning import Vocabulary
 from mercer._engine.simd.loops import Term
@@ -175,7 +175,7 @@ class RandomWalk(CountingKernel):
         x, y = encode_pair(pair, "walks", _encode)
         for side, collection in (pair.x, x), (pair.y, y):
             check = functools.partial(self._check, collection)
-            side.shared((Identity(self), "checked"), check)
+            side.shared((self._cache_key, "checked"), check)
         left = _in_use(x, pair.x)
         right = left if pair.symmetric else _in_use(y, pair.y)
         return Walks(left, right, self.decay, -1 if self.steps is None else int(self.steps))

@@ -17,15 +17,17 @@ from mercer._engine.sources.subsequences import (
     Subsequences,
     features_seconds,
 )
+from mercer._formula import features
 from mercer._formula.expression import Expression
+from mercer._formula.features import Features
 from mercer._formula.metrics import metric
 from mercer._formula.pair import Pair
-from mercer._runtime import sweeps
+from mercer._runtime import rates, sweeps
 from mercer._runtime.execution import run
 from mercer._runtime.memory import memory_budget
 from mercer._types import Array
 from mercer.kernels._domains import number, whole
-from mercer.kernels._structured.base import StructuredKernel, count_product, encode_pair
+from mercer.kernels._structured.base import StructuredKernel, count_rows, encode_pair
 from mercer.kernels._structured.counting import CountingKernel
 
 # The length of a string times p. A thread's table takes up to 64 bytes for each.
@@ -34,8 +36,7 @@ MAX_TABLE = 10_000_000
 _MAX_EXPLICIT_P = 12
 _MAX_EXPLICIT_BYTES = 2**29
 _MAX_TALLIED_CODES = 4096  # their table then fits in 512 kB of L2
-_MULTIPLY_SECONDS = 5e-11
-_SETUP_SECONDS = 1e-4
+_SETUP_SECONDS = 10 * rates.PYTHON_CALL
 
 
 def _encoded(pair: Pair) -> tuple[Strings, Strings]:
@@ -57,24 +58,44 @@ class Spectrum(StructuredKernel):
     domains = {"p": whole(1, 1_000_000)}
 
     def formula(self, pair: Pair) -> Expression:
-        key, roots = ("substrings", self.p), Pair(pair.x.root, pair.y.root)
-        queries, training = _encoded(roots)
-        substrings = pair.y.shared(key, lambda _: Substrings(training, int(self.p)))
-        known, n_codes = substrings.encoded, substrings.n_codes
-
-        def encode(_: Samples, is_query: bool | None) -> tuple[Strings, bool]:
-            return substrings.encode(queries) if is_query else known, True
-
-        def count(_: Samples, is_query: bool | None) -> tuple[Any, bool]:
-            return _code_counts(encode_pair(roots, key, encode)[not is_query], n_codes), True
-
-        x, y = encode_pair(pair, key, encode)
-        filling = known.mean_length / max(n_codes, 1)
+        x, y = self._codes(pair)
+        substrings = self._substrings(pair)
+        n_codes = substrings.n_codes
+        filling = substrings.encoded.mean_length / max(n_codes, 1)
         # Rarer substrings suit the sparse product, and commoner ones the dense.
         suits_tallies = n_codes <= _MAX_TALLIED_CODES and 1 / 50 < filling < 2
         if suits_tallies and max(x.longest, y.longest) <= LONGEST_TALLIED:
             return pair.source(lambda _: EqualCodes(x, y, n_codes))
-        return count_product(pair, (key, "counts"), count)
+        return self._rows(pair).dot()
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return features.Coordinates.of(self._rows(pair))
+
+    def _substrings(self, pair: Pair) -> Substrings:
+        """Those of the training strings, each with a code."""
+
+        def find(root: Samples) -> Substrings:
+            return Substrings(_encoded(Pair(root, root))[1], int(self.p))
+
+        return pair.y.shared(("substrings", self.p), find)
+
+    def _codes(self, pair: Pair) -> tuple[Strings, Strings]:
+        """Each string as the codes of its substrings."""
+
+        def encode(root: Samples, is_query: bool | None) -> tuple[Strings, bool]:
+            substrings = self._substrings(pair)
+            if not is_query:
+                return substrings.encoded, True
+            return substrings.encode(_encoded(Pair(root, pair.y.root))[0]), True
+
+        return encode_pair(pair, ("substring codes", self.p), encode)
+
+    def _rows(self, pair: Pair) -> Pair:
+        def count(root: Samples, _: bool | None) -> tuple[Any, bool]:
+            codes = self._codes(Pair(root, pair.y.root))[0]
+            return _code_counts(codes, self._substrings(pair).n_codes), True
+
+        return count_rows(pair, ("substring counts", self.p), count)
 
 
 def _code_counts(strings: Strings, n_codes: int) -> Any:
@@ -126,7 +147,7 @@ class GapWeighted(CountingKernel):
     def normalized_formula(self, pair: Pair) -> Expression:
         if (product := self._feature_product(pair)) is None:
             return super().normalized_formula(pair)
-        left, right = pair.per_sample((Identity(self), "shifted norms"), self._shifted_norms)
+        left, right = pair.per_sample((self._cache_key, "shifted norms"), self._shifted_norms)
         return product * pair.outer_product(left[:, 1], right[:, 1])
 
     def _shifted_norms(self, own: Pair) -> Array:
@@ -166,7 +187,7 @@ class GapWeighted(CountingKernel):
         if p > _MAX_EXPLICIT_P or not pairs or size > _MAX_EXPLICIT_BYTES:
             return False
         seconds = sum(features_seconds(side, p, alphabet) for side in set(_encoded(roots)))
-        saving = self._counts(roots).pair_seconds - width * _MULTIPLY_SECONDS
+        saving = self._counts(roots).pair_seconds - width * rates.MULTIPLY
         return seconds + _SETUP_SECONDS < pairs * saving and size <= memory_budget(size)
 
 

@@ -9,11 +9,13 @@ from mercer._data.graphs import read_graphs
 from mercer._data.samples import Samples
 from mercer._data.tables import as_list
 from mercer._engine.interning import Vocabulary
+from mercer._formula import features
 from mercer._formula.expression import Expression
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._runtime.memory import require_memory
 from mercer.kernels._domains import whole
-from mercer.kernels._structured.base import StructuredKernel, count_product
+from mercer.kernels._structured.base import StructuredKernel, count_rows
 
 # Codes, counts and the vocabulary, if every label is new.
 _BYTES_PER_LABEL = 120
@@ -49,7 +51,13 @@ class WeisfeilerLehman(StructuredKernel):
     domains = {"rounds": whole(0, 1000)}
 
     def formula(self, pair: Pair) -> Expression:
-        return count_product(pair, ("Weisfeiler-Lehman", self.rounds), self._count)
+        return self._rows(pair).dot()
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return features.Coordinates.of(self._rows(pair))
+
+    def _rows(self, pair: Pair) -> Pair:
+        return count_rows(pair, ("Weisfeiler-Lehman", self.rounds), self._count)
 
     def _count(self, samples: Samples, known: Vocabulary | None) -> tuple[Any, Vocabulary]:
         vocabulary, rounds = Vocabulary(known), int(self.rounds)

@@ -7,8 +7,10 @@ from scipy import sparse
 from scipy.linalg.lapack import dpstrf
 
 from mercer._data.rows import as_floats
-from mercer._data.samples import Identity, Samples
+from mercer._data.samples import Identity
+from mercer._formula import features
 from mercer._formula.expression import Expression
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._runtime.execution import serial_blas
 from mercer._types import Array
@@ -55,6 +57,10 @@ class Bilinear(Kernel):
         return self._whitened(pair).dot()
 
     def formula_for_centering(self, pair: Pair) -> Expression:
+        return -0.5 * self._squared_distance(pair)
+
+    def _squared_distance(self, pair: Pair) -> Expression:
+        """(x - y)' A (x - y)."""
         pair = pair.with_scales_applied()
         rows = pair.y.root.rows
         if not (rows.is_sparse or pair.x.rows.is_sparse) and len(rows.values):
@@ -62,19 +68,22 @@ class Bilinear(Kernel):
             origin = rows.dense(8)[0]
             _ = pair.n_features
             pair = pair.mapped(("less", origin.tobytes()), lambda s: s.rows.values - origin)
-        return -0.5 * self._whitened(pair).squared_distance().in_double()
+        return self._whitened(pair).squared_distance().in_double()
 
     def normalized_formula(self, pair: Pair) -> Expression:
         return cosine(self._whitened(pair))
 
-    def _whitened(self, pair: Pair) -> Pair:
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return features.Mixed(features.Coordinates.of(pair), self._root(pair).T)
+
+    def _root(self, pair: Pair) -> Array:
         if pair.n_features != (size := np.shape(self.A)[0]):
             raise ValueError(f"{pair.x.name} has {pair.n_features} features, but A has {size}.")
+        root = pair.y.shared((Identity(self.A), "factor"), lambda _: _factor(self.A))
+        if root is None:
+            raise ValueError("Bilinear's A has been changed, and is no longer valid.")
+        return root
 
-        def whiten(samples: Samples) -> Any:
-            factor = pair.y.shared((Identity(self.A), "factor"), lambda _: _factor(self.A))
-            if factor is None:
-                raise ValueError("Bilinear's A has been changed, and is no longer valid.")
-            return Linear()(samples.rows.values, factor)
-
-        return pair.mapped((Identity(self.A), "whitened"), whiten)
+    def _whitened(self, pair: Pair) -> Pair:
+        root = self._root(pair)
+        return pair.mapped((Identity(self.A), "whitened"), lambda s: Linear()(s.rows.values, root))

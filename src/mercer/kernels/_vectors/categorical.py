@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from mercer._data.samples import Identity, Samples
 from mercer._engine.simd.loops import Term
+from mercer._formula import features
 from mercer._formula.expression import Expression, constant, minimum
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._types import Array, Indices
 from mercer.kernels._base import Kernel
@@ -180,6 +182,12 @@ class Bayesian(Kernel):
         return cls(posteriors, tuple((np.bincount(labels) / len(labels)).tolist()))
 
     def formula(self, pair: Pair) -> Expression:
+        return self._probabilities(pair).dot()
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return features.Coordinates.of(self._probabilities(pair))
+
+    def _probabilities(self, pair: Pair) -> Pair:
         def probabilities(samples: Samples) -> Array:
             _check_width(samples, len(self.posteriors), "the Bayesian kernel")
             return np.hstack(
@@ -189,7 +197,7 @@ class Bayesian(Kernel):
                 ]
             )
 
-        return pair.mapped((Identity(self.posteriors), tuple(self.prior)), probabilities).dot()
+        return pair.mapped((Identity(self.posteriors), tuple(self.prior)), probabilities)
 
     def __repr__(self) -> str:
         return f"Bayesian(<{len(self.posteriors)} columns, {len(self.prior)} classes>)"

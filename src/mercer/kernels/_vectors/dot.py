@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from mercer._data.samples import Samples
+from mercer._formula import features
 from mercer._formula.expression import Expression, exp, tanh
+from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._types import Array, Definiteness
 from mercer.kernels._base import Kernel, logarithm
@@ -20,7 +22,10 @@ def default_gamma(gamma: float | None, pair: Pair) -> float:
 
 def cosine(pair: Pair, extra: float = 0) -> Expression:
     """The cosine of the rows, each with one more feature worth `extra`."""
+    return _unit_rows(pair, extra).dot()
 
+
+def _unit_rows(pair: Pair, extra: float) -> Pair:
     def unit_rows(samples: Samples) -> Any:
         values = samples.rows.values
         if extra:
@@ -28,7 +33,7 @@ def cosine(pair: Pair, extra: float = 0) -> Expression:
             values = stack([values, np.full((len(samples), 1), extra)])
         return _divided(*_within_range(values)[:2])
 
-    return pair.mapped(("unit rows", extra), unit_rows).dot()
+    return pair.mapped(("unit rows", extra), unit_rows)
 
 
 def _within_range(values: Any) -> tuple[Any, Array, Array | float]:
@@ -60,6 +65,14 @@ def _divided(values: Any, sizes: Array) -> Any:
     return values
 
 
+def _affine_features(pair: Pair, gamma: float, coef0: float) -> Features | None:
+    """Those of gamma x.y + coef0."""
+    if coef0 < 0:
+        return None
+    rows = features.Coordinates.of(pair).times(math.sqrt(gamma))
+    return features.joined(rows, features.constant(pair, coef0)) if coef0 else rows
+
+
 class Linear(Kernel):
     """k(x, y) = x.y + coef0.
 
@@ -86,6 +99,9 @@ class Linear(Kernel):
 
     def log_diagonal(self, own: Pair) -> Array:
         return np.asarray(np.logaddexp(2 * _log_norms(own), logarithm(self.coef0)))
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return _affine_features(pair, 1, self.coef0)
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "positive" if self.coef0 >= 0 else "conditional"
@@ -128,6 +144,10 @@ class Polynomial(Kernel):
         scaled = logarithm(default_gamma(self.gamma, own)) + 2 * _log_norms(own)
         base: Array = np.logaddexp(scaled, logarithm(self.coef0))
         return self.degree * base if self.degree else np.zeros_like(base)
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        base = _affine_features(pair, default_gamma(self.gamma, pair), self.coef0)
+        return features.power(base, self.degree)
 
     def _raised(self, base: Expression) -> Expression:
         # The power multiplies the base's rounding error.
@@ -215,6 +235,9 @@ class Cosine(Kernel):
         return cosine(pair)
 
     normalized_formula = formula
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        return features.Coordinates.of(_unit_rows(pair, 0))
 
 
 class Tanimoto(Kernel):

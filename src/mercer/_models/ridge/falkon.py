@@ -1,5 +1,6 @@
 """Ridge regression in the span of a few centres, by Falkon's method.
 
+See Rudi, Carratino and Rosasco (2017).
 The preconditioner is the normal matrix of an importance sample of a few rows for each centre.
 """
 
@@ -11,10 +12,14 @@ from scipy import linalg
 
 from mercer._linalg.iterative.cg import ConjugateGradients, NotConvergedError
 from mercer._linalg.precondition.pivoted_cholesky import PivotedCholesky
-from mercer._matrix.arrays import MULTIPLY_SECONDS, gramian
+from mercer._matrix.arrays import gramian
+from mercer._matrix.centering import Center, centered
 from mercer._matrix.cholesky import Factor
-from mercer._matrix.gram import KernelMatrix
-from mercer._models.ridge import RidgeFit, plain_intercept
+from mercer._matrix.expansion import Expansion
+from mercer._matrix.gram import Form, Gram
+from mercer._matrix.operator import Operator
+from mercer._models.ridge.fit import RidgeFit
+from mercer._runtime import rates
 from mercer._runtime.execution import progress, serial_blas
 from mercer._runtime.memory import require_memory
 from mercer._types import Array, Indices
@@ -23,6 +28,8 @@ from mercer._types import Array, Indices
 TOLERANCE = 1e-3
 _SUBSAMPLE = 6  # rows for each centre
 _PROBE_RANK = 48
+_ORIGIN_CANDIDATES = 256
+_FAR_ORIGIN = 1e-4  # squared distances from the mean, over those from the origin
 _MAX_STEPS = 1000
 _TYPICAL_PASSES = 6
 _DIVERGED = 1e12
@@ -31,63 +38,65 @@ _DEPENDENCE_LEVELS = 1e-13, 1e-11, 1e-8, 1e-5
 _CLEARLY_INDEPENDENT = 1e-6  # so much so that the order of the centres cannot matter
 
 
+@dataclasses.dataclass
+class _SpanFit:
+    """f(x) = sum_j coef_j K[x, centres_j] + offset."""
+
+    centres: Indices
+    coef: Array
+    offset: Array
+    n_steps: int
+    error: float
+
+
 def fit_nystroem(
-    matrix: KernelMatrix,
-    candidates: Indices,
-    targets: Array,
-    alphas: Array,
-    weights: Array,
-    intercept: bool,
+    gram: Gram, candidates: Indices, targets: Array, alphas: Array, weights: Array, intercept: bool
 ) -> tuple[Indices, RidgeFit]:
     """The centres are the candidates, less those that add nothing to the span."""
-    if intercept and (origin := _new_origin(matrix, candidates)) is not None:
-        return _fit_about(origin, matrix, candidates, targets, alphas, weights)
-    return _fit(matrix, candidates, targets, alphas, weights, intercept)
+    origin = _new_origin(gram, candidates) if intercept else None
+    if origin is None:
+        fit = _fit(gram.operator(), 0, candidates, targets, alphas, weights, intercept)
+        centres = fit.centres
+        expansion = Expansion(gram.kernel, gram.y.take(centres), fit.coef, fit.offset)
+    else:
+        # In the span of the centres' differences from the origin, so the coefficients sum to 0.
+        offsets = Center(gram, origin).offsets(gram.y)
+        matrix = gram.operator(Form.FOR_CENTERING, (offsets, offsets))
+        fit = _fit(
+            matrix, 2 * np.abs(offsets[candidates]), candidates, targets, alphas, weights, True
+        )
+        centres, coef = np.append(fit.centres, origin), np.vstack([fit.coef, -fit.coef.sum(axis=0)])
+        offset = fit.offset - offsets[centres] @ coef
+        expansion = Expansion.centered(gram.block(centres, centres), coef, offset, len(centres) - 1)
+    return centres, RidgeFit(expansion, "nystroem", fit.n_steps, fit.error)
 
 
-def _new_origin(matrix: KernelMatrix, candidates: Indices) -> Indices | None:
+def _new_origin(gram: Gram, candidates: Indices) -> Indices | None:
     """A central candidate, if the kernel's own origin is so far away that its values cancel."""
-    few = candidates[:256]
-    block = matrix.block(few, few)
-    squares = block.centered().diagonal()
-    is_far = 0 < np.median(squares) < 1e-4 * np.median(block.diagonal())
-    return few[[squares.argmin()]] if is_far or matrix.definiteness == "conditional" else None
-
-
-def _fit_about(
-    origin: Indices,
-    matrix: KernelMatrix,
-    candidates: Indices,
-    targets: Array,
-    alphas: Array,
-    weights: Array,
-) -> tuple[Indices, RidgeFit]:
-    """In the span of the centres' differences from `origin`, so the coefficients sum to 0."""
-    plain = matrix.uncentered()
-    column = plain.block(None, origin).toarray()[:, 0]
-    moved = dataclasses.replace(plain, offsets=(column - column[origin] / 2,) * 2)
-    centres, fit = _fit(moved, candidates, targets, alphas, weights, intercept=True)
-    fit.offset = fit.intercept - (column[centres] - column[origin]) @ fit.coef
-    centres, fit.coef = np.append(centres, origin), np.vstack([fit.coef, -fit.coef.sum(axis=0)])
-    fit.intercept = plain_intercept(matrix.block(None, centres), fit.coef, fit.offset)
-    return centres, fit
+    few = candidates[:_ORIGIN_CANDIDATES]
+    block = gram.block(few, few)
+    squares = centered(block).diagonal()
+    is_far = 0 < np.median(squares) < _FAR_ORIGIN * np.median(block.tiles().diagonal())
+    return few[[squares.argmin()]] if is_far or gram.definiteness == "conditional" else None
 
 
 def _fit(
-    matrix: KernelMatrix,
+    matrix: Operator,
+    removed: Array | float,
     candidates: Indices,
     targets: Array,
     alphas: Array,
     weights: Array,
     intercept: bool,
-) -> tuple[Indices, RidgeFit]:
+) -> _SpanFit:
+    """`removed` is the size of what centering has taken off each candidate's entries."""
     n_centres = len(candidates)
     require_memory(
         48.0 * n_centres**2, f"Nystroem ridge with {n_centres} centres", "Lower n_components."
     )
-    seconds = 10 * matrix.source.entry_seconds * len(weights) * n_centres
+    seconds = 10 * matrix.cost.entry * len(weights) * n_centres
     with serial_blas, progress("Nystroem ridge", seconds) as report:
-        centres, whitener = _independent(matrix, candidates)
+        centres, whitener = _independent(matrix, candidates, removed)
         cross = matrix.block(None, centres)
         total = weights.sum()
         means = intercept * (weights @ targets) / total
@@ -127,16 +136,18 @@ def _fit(
             coef[:, chosen] = cg.solution * spread[chosen]
             steps, residual = max(steps, cg.n_steps), max(residual, float(error))
         offset = means - (centroid.T @ coef)[0]
-        return centres, RidgeFit(whitener.backward(coef), None, offset, "nystroem", steps, residual)
+        return _SpanFit(centres, whitener.backward(coef), offset, steps, residual)
 
 
-def _independent(matrix: KernelMatrix, candidates: Indices) -> tuple[Indices, Factor]:
+def _independent(
+    matrix: Operator, candidates: Indices, removed: Array | float
+) -> tuple[Indices, Factor]:
     """The centres and the factor of their matrix, at the finest level that rounding allows."""
     block = matrix.block(candidates, candidates)
     diagonal = block.diagonal()
-    sizes = np.abs(diagonal) + (0 if block.offsets is None else 2 * np.abs(block.offsets[0]))
+    sizes = np.abs(diagonal) + removed
     with contextlib.suppress(np.linalg.LinAlgError):
-        factor = Factor(block.source, 0.0)
+        factor = Factor(block, 0.0)
         if (factor.pivots**2 > _CLEARLY_INDEPENDENT * sizes).all():
             return candidates, factor
     importance = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-300)
@@ -148,18 +159,18 @@ def _independent(matrix: KernelMatrix, candidates: Indices) -> tuple[Indices, Fa
             centres = candidates[low_rank.pivots]
             del low_rank
             with contextlib.suppress(np.linalg.LinAlgError):
-                return centres, Factor(matrix.block(centres, centres).source, 0.0)
+                return centres, Factor(matrix.block(centres, centres), 0.0)
     raise ValueError(
         'solver="nystroem" needs a kernel that is positive semidefinite and not zero, '
         f"which {matrix.kernel!r} is not on these samples."
     )
 
 
-def _chances(matrix: KernelMatrix, weights: Array, cross: KernelMatrix) -> Array:
+def _chances(matrix: Operator, weights: Array, cross: Operator) -> Array:
     """Of each row to be in the sample. Rows that a small rank explains badly weigh most."""
     size, n_centres = cross.shape
-    count, entry_seconds = _SUBSAMPLE * n_centres, 1.5 * n_centres * MULTIPLY_SECONDS
-    iterating_seconds = _TYPICAL_PASSES * (cross.source.entry_seconds + 20 * MULTIPLY_SECONDS)
+    count, entry_seconds = _SUBSAMPLE * n_centres, 1.5 * n_centres * rates.MULTIPLY
+    iterating_seconds = _TYPICAL_PASSES * (cross.cost.entry + 20 * rates.MULTIPLY)
     # With few centres all rows cost less than iterating. Long work must stay open to a cluster.
     if entry_seconds < iterating_seconds and size * n_centres * entry_seconds < 1:
         return np.ones(size)
@@ -174,7 +185,7 @@ def _chances(matrix: KernelMatrix, weights: Array, cross: KernelMatrix) -> Array
 
 
 def _sketch(
-    cross: KernelMatrix, chances: Array, weights: Array, whitener: Factor, centroid: Array
+    cross: Operator, chances: Array, weights: Array, whitener: Factor, centroid: Array
 ) -> Array:
     """The whitened normal matrix, estimated from a sample of the rows, a band at a time."""
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))

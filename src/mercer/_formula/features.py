@@ -1,0 +1,324 @@
+"""Explicit features: rows phi(x) whose dot products are a kernel's values.
+
+A `Features` object is a recipe. It makes the rows of any samples on demand, so that all the
+monomials of a million samples need never be in memory at once.
+"""
+
+import abc
+import copy
+import itertools
+import math
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from mercer._data.samples import Samples
+from mercer._formula.pair import Pair
+from mercer._runtime import rates
+from mercer._types import Array, Indices
+
+Index = slice | Indices
+
+# Products and powers of kernels have features up to these limits.
+MAX_MONOMIALS = 50_000
+MAX_DEGREE = 32
+# Features are used if their size is within this factor of 1, so that sums of squares are safe.
+RANGE = 1e100
+
+_ORIGIN_ROWS = 15
+_FAR = 16  # times a column's interquartile range, from where an offset costs digits
+
+
+class Features(abc.ABC):
+    """`count` rows of `width` features, of which each row stores about `filled`.
+
+    `magnitude` is about the greatest of them, and `seconds` is the time to make one row.
+    """
+
+    count: int
+    width: int
+    filled: float
+    is_sparse: bool = False
+    magnitude: float
+    seconds: float
+
+    @abc.abstractmethod
+    def rows(self, index: Index) -> Any:
+        """A float64 array, or a CSR array if they are sparse. The caller must not change it."""
+
+    def dense_rows(self, index: Index) -> Array:
+        rows = self.rows(index)
+        return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
+
+    def near_origin(self) -> "Features":
+        """The features less a fixed vector, where that keeps an offset from rounding them.
+
+        The vector depends on the right side of the pair alone. Centering removes it.
+        """
+        return self
+
+    def is_linear_in(self, samples: Samples) -> bool:
+        """Whether each feature is a constant plus a linear function of these samples' columns."""
+        return False
+
+    def slopes(self, weights: Array) -> Array | float:
+        """For linear features: the weights of the columns that amount to these of the features."""
+        raise NotImplementedError
+
+    def times(self, factor: float) -> "Features":
+        if factor == 1:
+            return self
+        return Scaled(self, np.full(self.width, factor))
+
+    @property
+    def is_in_range(self) -> bool:
+        return 1 / RANGE < self.magnitude < RANGE or self.magnitude == 0
+
+    def _like(self, other: "Features", magnitude: float) -> None:
+        """Take the shape of `other`, and the cost of one more pass over it."""
+        self.count, self.width, self.filled = other.count, other.width, other.filled
+        self.is_sparse, self.magnitude = other.is_sparse, magnitude
+        self.seconds = other.seconds + other.filled * rates.ARRAY_PASS
+
+
+class Coordinates(Features):
+    """Rows that are there already: constant ones, or coordinates like those of `reference`."""
+
+    def __init__(self, values: Any, magnitude: float, reference: Samples | None = None) -> None:
+        self._values, self._reference = values, reference
+        self.count, self.width = values.shape
+        self.is_sparse, self.magnitude = sparse.issparse(values), magnitude
+        self.filled = values.size / max(self.count, 1)
+        self.seconds = 0 if values.dtype == np.float64 else self.filled * rates.ARRAY_PASS
+
+    @classmethod
+    def of(cls, pair: Pair) -> Features:
+        """The samples on the left of a pair, with its scales."""
+        _ = pair.n_features
+        rows = cls(pair.x.rows.values, pair.x.rows.magnitude, pair.y)
+        return rows if pair.scales is None else Scaled(rows, pair.scales)
+
+    def rows(self, index: Index) -> Any:
+        is_all = isinstance(index, slice) and len(range(self.count)[index]) == self.count
+        return (self._values if is_all else self._values[index]).astype(float, copy=False)
+
+    def near_origin(self) -> Features:
+        if self._reference is None:
+            return self
+        origin = self._reference.shared("origin", _far_medians)
+        return self if origin is None else _Shifted(self, origin)
+
+    def is_linear_in(self, samples: Samples) -> bool:
+        return self._reference is None or self._reference.root is samples.root
+
+    def slopes(self, weights: Array) -> Array | float:
+        return 0.0 if self._reference is None else weights
+
+
+def _far_medians(samples: Samples) -> Array | None:
+    """The medians of a few rows, in the columns that lie far from 0. None if none does."""
+    values = samples.rows.values
+    few = values[:: max(1, len(samples) // _ORIGIN_ROWS)]
+    columns = np.unique(few.indices) if sparse.issparse(few) else slice(None)
+    few = np.sort(few[:, columns].toarray() if sparse.issparse(few) else few, axis=0).astype(float)
+    low, median, high = (few[len(few) * quarters // 4] for quarters in (1, 2, 3))
+    origin = np.zeros(values.shape[1])
+    origin[columns] = np.where(np.abs(median) > _FAR * (high - low), median, 0)
+    return origin if origin.any() else None
+
+
+class _LinearMap(Features):
+    """Linear in `_inner`, so an offset is best removed before the map can round it."""
+
+    _inner: Features
+
+    def near_origin(self) -> Self:
+        twin = copy.copy(self)
+        twin._inner = self._inner.near_origin()
+        twin.seconds += twin._inner.seconds - self._inner.seconds
+        return twin
+
+    def is_linear_in(self, samples: Samples) -> bool:
+        return self._inner.is_linear_in(samples)
+
+
+class _Shifted(_LinearMap):
+    def __init__(self, inner: Features, origin: Array) -> None:
+        self._inner, self._origin = inner, origin
+        self._like(inner, max(inner.magnitude, float(np.abs(origin).max())))
+
+    def rows(self, index: Index) -> Any:
+        rows = self._inner.rows(index)
+        if not self.is_sparse:
+            return rows - self._origin
+        ones = sparse.csr_array(np.ones((rows.shape[0], 1)))
+        return rows - ones @ sparse.csr_array(self._origin[None])
+
+    def slopes(self, weights: Array) -> Array | float:
+        return self._inner.slopes(weights)
+
+
+class Scaled(_LinearMap):
+    """Each feature times its own factor."""
+
+    def __init__(self, inner: Features, factors: Array) -> None:
+        self._inner, self._factors = inner, factors
+        self._like(inner, inner.magnitude * float(factors.max()))
+
+    def rows(self, index: Index) -> Any:
+        rows = self._inner.rows(index)
+        if not self.is_sparse:
+            return rows * self._factors
+        return _with_values(rows, rows.data * self._factors[rows.indices])
+
+    def slopes(self, weights: Array) -> Array | float:
+        return self._inner.slopes(self._factors[:, None] * weights)
+
+
+class Mixed(_LinearMap):
+    """The rows times a matrix."""
+
+    def __init__(self, inner: Features, mixing: Array) -> None:
+        self._inner, self._mixing = inner, mixing
+        self._like(inner, inner.magnitude * float(np.abs(mixing).max()))
+        self.is_sparse = False
+        self.filled = self.width = mixing.shape[1]
+        self.seconds += inner.filled * self.width * rates.MULTIPLY
+
+    def rows(self, index: Index) -> Any:
+        return self._inner.rows(index) @ self._mixing
+
+    def slopes(self, weights: Array) -> Array | float:
+        return self._inner.slopes(self._mixing @ weights)
+
+
+class RowScaled(Features):
+    """Each row times its own factor."""
+
+    def __init__(self, inner: Features, factors: Array, magnitude: float) -> None:
+        self._inner, self._factors = inner, factors
+        self._like(inner, magnitude)
+
+    def rows(self, index: Index) -> Any:
+        rows, factors = self._inner.rows(index), self._factors[index]
+        if not self.is_sparse:
+            return rows * factors[:, None]
+        return _with_values(rows, rows.data * np.repeat(factors, np.diff(rows.indptr)))
+
+
+class Subset(Features):
+    """The rows at some positions."""
+
+    def __init__(self, inner: Features, positions: Indices) -> None:
+        self._inner, self._positions = inner, positions
+        self._like(inner, inner.magnitude)
+        self.count = len(positions)
+
+    def rows(self, index: Index) -> Any:
+        return self._inner.rows(self._positions[index])
+
+
+class _Joined(Features):
+    """Side by side: the features of a sum of kernels."""
+
+    def __init__(self, *parts: Features) -> None:
+        self._parts, self.count = parts, parts[0].count
+        self.width, self.filled = sum(p.width for p in parts), sum(p.filled for p in parts)
+        self.is_sparse = any(part.is_sparse for part in parts)
+        self.magnitude = max(part.magnitude for part in parts)
+        self.seconds = sum(part.seconds for part in parts) + self.filled * rates.ARRAY_PASS
+
+    def rows(self, index: Index) -> Any:
+        parts = [part.rows(index) for part in self._parts]
+        if self.is_sparse:
+            return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
+        return np.hstack(parts)
+
+    def near_origin(self) -> Features:
+        return _Joined(*(part.near_origin() for part in self._parts))
+
+    def is_linear_in(self, samples: Samples) -> bool:
+        return all(part.is_linear_in(samples) for part in self._parts)
+
+    def slopes(self, weights: Array) -> Array | float:
+        ends = np.cumsum([part.width for part in self._parts])
+        return sum(
+            p.slopes(w) for p, w in zip(self._parts, np.split(weights, ends[:-1]), strict=True)
+        )
+
+
+class _Products(Features):
+    """Each feature of one kernel times each of another: the features of their product."""
+
+    def __init__(self, first: Features, second: Features) -> None:
+        self._first, self._second, self.count = first, second, first.count
+        self.filled = self.width = first.width * second.width
+        self.magnitude = first.magnitude * second.magnitude
+        self.seconds = first.seconds + second.seconds + self.width * rates.ARRAY_PASS
+
+    def rows(self, index: Index) -> Any:
+        first, second = self._first.dense_rows(index), self._second.dense_rows(index)
+        return (first[:, :, None] * second[:, None]).reshape(len(first), self.width)
+
+
+class _Monomials(Features):
+    """The monomials of one degree, in lexicographic order: the features of a kernel's power.
+
+    Each is multiplied by the root of its multinomial coefficient.
+    """
+
+    def __init__(self, base: Features, degree: int) -> None:
+        self._base, self._degree, self.count = base, degree, base.count
+        self.filled = self.width = math.comb(base.width + degree - 1, degree)
+        self.magnitude = math.prod([base.magnitude] * degree)
+        self.seconds = base.seconds + self.width * rates.ARRAY_PASS
+
+    def rows(self, index: Index) -> Any:
+        variables = np.ascontiguousarray(self._base.dense_rows(index).T)
+        monomials, multinomials = variables, np.ones(len(variables))
+        # The monomials of each leading variable start here, and have it to these powers.
+        starts, leading_powers = list(range(len(variables) + 1)), np.ones(len(variables))
+        for degree in range(2, self._degree + 1):
+            ends = list(itertools.accumulate(starts[-1] - start for start in starts[:-1]))
+            higher = np.empty((ends[-1], variables.shape[1]))
+            powers, counts = np.ones(ends[-1]), np.empty(ends[-1])
+            for k, (first, end) in enumerate(itertools.pairwise([0, *ends])):
+                np.multiply(monomials[starts[k] :], variables[k], out=higher[first:end])
+                repeated = leading_powers[starts[k] : starts[k + 1]]
+                powers[first : first + len(repeated)] += repeated
+                counts[first:end] = multinomials[starts[k] :]
+            monomials, multinomials = higher, counts * degree / powers
+            starts, leading_powers = [0, *ends], powers
+        monomials *= np.sqrt(multinomials)[:, None]
+        return monomials.T
+
+
+def constant(pair: Pair, value: float) -> Features:
+    """The one feature of a constant kernel."""
+    root = math.sqrt(value)
+    return Coordinates(np.full((len(pair.x), 1), root), root)
+
+
+def joined(first: Features, second: Features | None) -> Features | None:
+    return second and _Joined(first, second)
+
+
+def products(first: Features, second: Features | None) -> Features | None:
+    if second is None or first.width * second.width > MAX_MONOMIALS:
+        return None
+    return _Products(first, second) if first.is_in_range and second.is_in_range else None
+
+
+def power(base: Features | None, degree: float) -> Features | None:
+    if base is None or degree not in range(1, MAX_DEGREE + 1) or not base.is_in_range:
+        return None
+    if degree == 1:
+        return base
+    monomials = _Monomials(base, int(degree))
+    underflows = base.magnitude and not monomials.magnitude
+    return None if monomials.width > MAX_MONOMIALS or underflows else monomials
+
+
+def _with_values(rows: Any, values: Array) -> Any:
+    return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)

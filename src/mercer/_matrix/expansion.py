@@ -1,0 +1,147 @@
+"""A fitted function, as every estimator predicts with it."""
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from mercer._data.samples import Samples
+from mercer._matrix.features import FeatureMatrix
+from mercer._matrix.gram import Form, Gram
+from mercer._matrix.operator import SparseColumns
+from mercer._runtime import rates
+from mercer._runtime.memory import fits_in_memory
+from mercer._types import Array
+from mercer.kernels._base import Kernel
+
+_FEW_COLUMNS = 16  # sparse coefficients with so few are quicker as an array
+_LEAST_SAMPLES = 1000  # with fewer, the kernel's values come before features could be set up
+
+
+class Expansion:
+    """The functions f(x) = sum_i coef_i k(x, x_i) + b, one for each column of `coef`.
+
+    Without an `anchor`, `offset` is b. With one, the coefficients add up to 0 and `offset` is
+    f at the sample of that position. That stays accurate far from the origin, and holds whichever
+    formula for centering the kernel has.
+
+    `weights` are sum_i coef_i phi(x_i), from a fit that found them more accurately than the
+    coefficients can tell.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        samples: Samples,
+        coef: Any,
+        offset: Array | float = 0.0,
+        anchor: int | None = None,
+        weights: Array | None = None,
+    ) -> None:
+        self.gram, self.coef = Gram(kernel, samples), coef
+        self.offset, self.anchor, self.weights = offset, anchor, weights
+
+    @classmethod
+    def centered(cls, gram: Gram, coef: Array, offset: Array, anchor: int | None = None) -> Self:
+        """From coefficients that add up to 0, and a b that goes with the formula for centering."""
+        if gram.kernel._centers_plainly:
+            return cls(gram.kernel, gram.y, coef, offset)
+        anchor = int(gram.typical_samples()[0]) if anchor is None else anchor
+        row = Gram(gram.kernel, gram.y.take(np.array([anchor])), gram.y).tiles(Form.FOR_CENTERING)
+        return cls(gram.kernel, gram.y, coef, row.multiply(coef)[0] + offset, anchor)
+
+    def __call__(self, queries: Gram) -> Array:
+        """The values at ``queries.x``, whose other side must be this expansion's samples."""
+        is_anchored = self.anchor is not None
+        features = self.feature_weights is not None and queries.features(is_anchored)
+        if features:
+            assert self.feature_weights is not None
+            values, constant = (
+                FeatureMatrix(features) @ self.feature_weights,
+                self._feature_constant,
+            )
+        else:
+            form = Form.FOR_CENTERING if is_anchored else Form.PLAIN
+            values, constant = self.kernel_sums(queries, form), self._kernel_constant
+        values += constant
+        return values
+
+    def kernel_sums(self, queries: Gram, form: Form) -> Array:
+        """sum_i coef_i k(x, x_i), in that form of the kernel."""
+        matrix = queries.operator(form)
+        if isinstance(self._columns, np.ndarray):
+            return matrix.multiply(self._columns)
+        sums = np.zeros((self.coef.shape[1], matrix.shape[0]))
+        matrix.add_sparse_product(self._columns, sums)
+        return sums.T
+
+    def mixed(self, mixing: Array) -> "Expansion":
+        """The linear combinations of these functions that the columns of `mixing` give."""
+        offset = np.broadcast_to(self.offset, len(mixing)) @ mixing
+        weights = None if self.weights is None else self.weights @ mixing
+        return Expansion(
+            self.gram.kernel, self.gram.y, self.coef @ mixing, offset, self.anchor, weights
+        )
+
+    def intercept(self) -> Array:
+        """b, as it goes with the plain kernel."""
+        offset = np.broadcast_to(self.offset, self.coef.shape[1:])
+        if self.anchor is None:
+            return offset.copy()
+        features = self.weights is not None and self._anchor_row.features()
+        if features:
+            return np.asarray(offset - (features.rows(slice(None)) @ self.weights)[0])
+        return np.asarray(offset - self._anchor_row.tiles().multiply(self.coef)[0])
+
+    def slopes(self) -> Array | None:
+        """The derivative of each function by each column of the samples, if all are constant."""
+        features = self.gram.features(self.anchor is not None)
+        if features is None or not features.is_linear_in(self.gram.y):
+            return None
+        weights = self.weights
+        if weights is None:
+            weights = FeatureMatrix(features).transposed_product(self.coef)
+        return np.asarray(features.slopes(weights))
+
+    @functools.cached_property
+    def feature_weights(self) -> Array | None:
+        """`weights`; or the same from the coefficients, if features give values more quickly."""
+        count, n_columns = self.coef.shape
+        if self.weights is not None or count < _LEAST_SAMPLES:
+            return self.weights
+        features = self.gram.features(self.anchor is not None)
+        if features is None or not fits_in_memory(32.0 * features.width * n_columns):
+            return None
+        matrix = FeatureMatrix(features)
+        by_features = matrix.sweep_seconds + n_columns * matrix.column_seconds
+        if by_features > count**2 * (self.gram.tiles().cost.entry + n_columns * rates.MULTIPLY):
+            return None
+        return matrix.transposed_product(self.coef)
+
+    @functools.cached_property
+    def _columns(self) -> Array | SparseColumns:
+        if not sparse.issparse(self.coef):
+            return np.asarray(self.coef)
+        if self.coef.shape[1] <= _FEW_COLUMNS:
+            return np.asarray(self.coef.toarray())
+        entries = self.coef.tocoo()
+        return SparseColumns(entries.row.astype(np.intp), entries.col.astype(np.intp), entries.data)
+
+    @property
+    def _anchor_row(self) -> Gram:
+        return self.gram.block(np.array([self.anchor]), None)
+
+    @functools.cached_property
+    def _kernel_constant(self) -> Array | float:
+        if self.anchor is None:
+            return self.offset
+        return np.asarray(self.offset - self.kernel_sums(self._anchor_row, Form.FOR_CENTERING)[0])
+
+    @functools.cached_property
+    def _feature_constant(self) -> Array | float:
+        if self.anchor is None:
+            return self.offset
+        features = self._anchor_row.features(near_origin=True)
+        assert features is not None
+        return np.asarray(self.offset - (features.rows(slice(None)) @ self.feature_weights)[0])

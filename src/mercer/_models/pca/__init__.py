@@ -1,0 +1,1 @@
+"""Principal components in feature space (Schölkopf, Smola and Müller, 1998)."""

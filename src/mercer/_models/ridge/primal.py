@@ -1,0 +1,132 @@
+"""Ridge regression on explicit features F, whose weights w solve (F'WF + alpha I) w = F'W y."""
+
+import abc
+import functools
+import math
+
+import numpy as np
+
+from mercer._formula.features import Features
+from mercer._linalg.solver import norms, unreported
+from mercer._matrix.distances import beyond_features
+from mercer._matrix.expansion import Expansion
+from mercer._matrix.features import FeatureMatrix
+from mercer._matrix.gram import Gram
+from mercer._models.ridge import accuracy
+from mercer._models.ridge.accuracy import EPSILON, Verdict
+from mercer._models.ridge.problem import Formulation, Problem, Solution, Stage, Targets
+from mercer._runtime.execution import Report
+from mercer._runtime.memory import memory_budget
+from mercer._types import Array
+
+_BATCH_ENTRIES = 2**22
+_ARRAYS_PER_BATCH = 16  # that a solution holds at once, with room to spare
+# Residuals below this share of the targets are too rounded to be divided by alpha.
+_TINY_RESIDUAL = 1e-8
+
+
+class Primal(Formulation):
+    """An intercept is removed by centering F and y. Its offset is f at a central sample."""
+
+    def __init__(self, problem: Problem, features: FeatureMatrix) -> None:
+        super().__init__(problem)
+        # A power of two keeps the sums in range, and rounds nothing.
+        self.unit = math.ldexp(0.5, math.frexp(problem.weights.max())[1])
+        self.weights, self.raw = problem.weights / self.unit, features.kept()
+
+    @functools.cached_property
+    def features(self) -> FeatureMatrix:
+        return self.raw.centered(self.weights) if self.problem.intercept else self.raw
+
+    @functools.cached_property
+    def anchor(self) -> int:
+        """The heaviest of a few samples that are no outliers."""
+        typical = self.problem.gram.typical_samples()
+        return int(typical[self.weights[typical].argmax()])
+
+    @abc.abstractmethod
+    def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> "PrimalStage": ...
+
+    def expansion(self, coef: Array, offset: Array, weights: Array | None) -> Expansion:
+        whole = self.problem.whole
+        anchor = self.problem.position(self.anchor) if self.problem.intercept else None
+        return Expansion(whole.kernel, whole.y, coef, offset, anchor, weights)
+
+
+class PrimalStage(Stage):
+    """`alpha` is in the units of the formulation's weights."""
+
+    def __init__(self, primal: Primal, alpha: float) -> None:
+        self._primal, self.alpha = primal, alpha / primal.unit
+
+    @abc.abstractmethod
+    def _inverse(self, gradients: Array) -> Array:
+        """(F'WF + alpha I)^-1 gradients, to a few digits at least."""
+
+    @abc.abstractmethod
+    def weights(self, targets: Targets, report: Report) -> tuple[Array, Verdict]:
+        """The solution, and what the test says of it."""
+
+    @abc.abstractmethod
+    def _centered_variances(self, rows: Array) -> Array:
+        """The number alpha phi' (F'WF + alpha I)^-1 phi, for each of the rows less the mean."""
+
+    @abc.abstractmethod
+    def _at_anchor(self, targets: Targets, fitted: Array) -> Array:
+        """The fit there, given how far the fit at each row lies above it."""
+
+    @property
+    @abc.abstractmethod
+    def _solver(self) -> tuple[str, int]:
+        """Its name, and the steps that it has taken."""
+
+    @property
+    def batch(self) -> int:
+        entries = min(_BATCH_ENTRIES, memory_budget(2**30) / 8 / _ARRAYS_PER_BATCH)
+        return max(1, int(entries / max(self._primal.raw.shape)))
+
+    def solve(self, targets: Targets, report: Report = unreported) -> Solution:
+        primal = self._primal
+        weights, verdict = self.weights(targets, report)
+        residuals, offset = self.residuals(targets, weights)
+        is_tiny = (norms(residuals) <= _TINY_RESIDUAL * norms(targets.values)) | (not self.alpha)
+        # The optimum has alpha a = W r. Its limit for a small alpha is the least a with F'a = w.
+        coef = np.divide(residuals, self.alpha, out=residuals, where=~is_tiny)
+        if is_tiny.any():
+            coef[:, is_tiny] = primal.features @ self._inverse(weights[:, is_tiny])
+        coef *= primal.weights[:, None]
+        return Solution(coef, offset, weights, *self._solver, verdict.residual, verdict.error)
+
+    def residuals(self, targets: Targets, weights: Array) -> tuple[Array, Array]:
+        """With the offset. They come from the same arithmetic as `predict`."""
+        primal = self._primal
+        fitted, offset = primal.raw @ weights, np.zeros(weights.shape[1])
+        if primal.problem.intercept:
+            fitted -= fitted[primal.anchor]
+            offset = self._at_anchor(targets, fitted)
+            fitted += offset
+        return np.subtract(targets.values, fitted, out=fitted), offset
+
+    def _judge(
+        self, targets: Targets, weights: Array, correction: Array, doubt: Array | float
+    ) -> Verdict:
+        """`correction` is what the true residuals call for, and `doubt` how far off that may be."""
+        extents = self._primal.raw.extents[:, None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounding = doubt + EPSILON * norms(extents * weights)
+            return accuracy.judge(norms(extents * correction), rounding, targets.spread)
+
+    def variances(self, queries: Gram) -> Array:
+        problem = self._primal.problem
+        queries = Gram(queries.kernel, queries.x, problem.gram.y)
+        if (features := queries.features(near_origin=problem.intercept)) is None:
+            raise ValueError(f"The variances overflow float64: {queries.x.name} is too large.")
+        return np.asarray(self.feature_variances(features) + beyond_features(queries))
+
+    def feature_variances(self, features: Features) -> Array:
+        primal, step = self._primal, self.batch
+        variances = np.empty(features.count)
+        for band in (slice(first, first + step) for first in range(0, features.count, step)):
+            variances[band] = self._centered_variances(features.dense_rows(band))
+        variances += primal.problem.intercept * self.alpha / primal.weights.sum()
+        return variances

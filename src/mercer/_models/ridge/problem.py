@@ -1,0 +1,124 @@
+"""A ridge problem, and what each form of its equations must offer."""
+
+import abc
+import dataclasses
+import functools
+
+import numpy as np
+
+from mercer._linalg.solver import unreported
+from mercer._matrix.expansion import Expansion
+from mercer._matrix.features import FeatureMatrix
+from mercer._matrix.gram import Gram
+from mercer._runtime.execution import Report
+from mercer._types import Array, Indices
+
+_LEAST_SPREAD = 1e-9  # of the largest target. Its own rounding is then near the tolerance
+
+
+class Problem:
+    """Minimise sum_i w_i (y_i - f(x_i) - b)^2 + alpha |f|^2, where b is 0 without an `intercept`.
+
+    `gram` and `weights` are those of the rows that count, which stand at `counted` in `whole`.
+    """
+
+    def __init__(self, whole: Gram, weights: Array | None, intercept: bool) -> None:
+        self.whole, self.intercept = whole, intercept
+        weights = np.ones(whole.shape[0]) if weights is None else weights
+        self.counted: Indices | None = None if weights.all() else np.flatnonzero(weights)
+        self.gram = whole if self.counted is None else whole.block(self.counted, self.counted)
+        self.weights = weights[self.rows]
+        self.size = len(self.weights)
+
+    @property
+    def rows(self) -> Indices | slice:
+        return slice(None) if self.counted is None else self.counted
+
+    def position(self, row: int) -> int:
+        """That of a counted row among all."""
+        return int(row if self.counted is None else self.counted[row])
+
+    @functools.cached_property
+    def features(self) -> FeatureMatrix | None:
+        features = self.gram.features(near_origin=self.intercept)
+        return None if features is None else FeatureMatrix(features)
+
+
+class Targets:
+    """Some `columns` of the targets, as ``(values + means) * scales``.
+
+    Values below 1 keep squared norms in range. `spread` is their standard deviation.
+    """
+
+    def __init__(self, problem: Problem, targets: Array, columns: Indices) -> None:
+        self.columns = columns
+        values = np.asarray(targets[:, columns][problem.rows], float)
+        self.scales = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=0))[1])
+        self.values = values = np.divide(values, self.scales, order="C")
+        # About the first row, so that constant targets leave exactly nothing to fit.
+        differences = values - values[0]
+        spread = np.sqrt(((differences - differences.mean(axis=0)) ** 2).mean(axis=0))
+        self.spread = np.where(spread > 0, np.maximum(spread, _LEAST_SPREAD), 1)
+        self.means = np.zeros(len(columns))
+        if problem.intercept:
+            shares = problem.weights / problem.weights.max()
+            self.means = values[0] + shares @ differences / shares.sum()
+            values -= self.means
+
+
+@dataclasses.dataclass
+class Solution:
+    """For some `Targets`, in the units of their values. `offset` is as the form defines it."""
+
+    coef: Array
+    offset: Array
+    weights: Array | None
+    solver: str
+    n_steps: int
+    residual: float
+    error: float
+
+
+class Stage(abc.ABC):
+    """The equations at one alpha. It keeps its factors, for any number of calls."""
+
+    @property
+    def has_exact_variances(self) -> bool:
+        """False if another form would give them more accurately."""
+        return True
+
+    @property
+    @abc.abstractmethod
+    def batch(self) -> int:
+        """How many targets, or queries, to give it at a time."""
+
+    @property
+    @abc.abstractmethod
+    def nbytes(self) -> float: ...
+
+    @abc.abstractmethod
+    def solve(self, targets: Targets, report: Report = unreported) -> Solution:
+        """Raises LinAlgError or MemoryError if another form must take over."""
+
+    @abc.abstractmethod
+    def variances(self, queries: Gram) -> Array:
+        """Those of f(x) + b, under the Gaussian process whose mean is the fit."""
+
+
+class Formulation(abc.ABC):
+    """One form of a problem's equations."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @abc.abstractmethod
+    def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> Stage:
+        """It may draw on the work of an `earlier` stage, which had a smaller alpha."""
+
+    @abc.abstractmethod
+    def expansion(self, coef: Array, offset: Array, weights: Array | None) -> Expansion:
+        """The model, from the solutions for all targets. `coef` has a row for every sample."""
+
+    @abc.abstractmethod
+    def seconds(self, n_targets: int) -> float:
+        """A rough cost of one stage."""
