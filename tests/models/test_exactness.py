@@ -1,0 +1,237 @@
+"""Ridge regression against 200-digit arithmetic, on data that nobody has standardised."""
+
+import warnings
+
+import exact
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, sparse
+from sklearn import kernel_ridge
+from sklearn.datasets import load_diabetes, load_wine
+
+from mercer import KernelRidge, KernelRidgeCV, kernels
+
+pytestmark = pytest.mark.filterwarnings("error::scipy.linalg.LinAlgWarning")
+
+
+def assert_exact(model, oracle, X, y):
+    """Within 1e-6 of the targets' spread, or of a prediction that lies beyond that."""
+    expected = oracle.predict(X)
+    assert (abs(model.predict(X) - expected) <= 1e-6 * np.maximum(y.std(), abs(expected))).all()
+
+
+def check(case, layout=np.asarray, **options):
+    options |= {"kernel": case.kernel, "fit_intercept": case.intercept}
+    model = KernelRidge(case.alpha, **options).fit(layout(case.X), case.y, case.weights)
+    oracle = case.exact()
+    assert_exact(model, oracle, np.vstack([case.X, case.queries]), case.y)
+    return model, oracle
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_linear_fits_their_variances_and_their_leave_one_out_errors(seed):
+    case = exact.wild_case(seed)
+    model, oracle = check(case, sparse.csr_array if seed % 5 == 0 else np.asarray)
+    assert_allclose(model.predict(case.queries, return_std=True)[1], oracle.std(case.queries), 1e-5)
+    tuned = KernelRidgeCV([case.alpha], kernel=case.kernel, fit_intercept=case.intercept)
+    error = np.sqrt(-tuned.fit(case.X, case.y, case.weights).best_score_)
+    expected = np.sqrt(np.average(oracle.leave_one_out() ** 2, weights=case.weights))
+    assert error == pytest.approx(expected, rel=1e-6, abs=1e-6 * case.y.std())
+
+
+@pytest.mark.parametrize("seed", range(80, 100))
+@pytest.mark.parametrize("solver", ["cg", "cholesky"])
+def test_a_named_solver_is_as_exact(seed, solver):
+    check(exact.wild_case(seed), solver=solver)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_polynomial_and_normalised_fits(seed):
+    check(exact.wild_case(seed, exact.NONLINEAR, outliers=False))
+
+
+def test_a_prediction_whose_own_terms_cancel_is_reported(rng):
+    X = rng.normal(size=(12, 3))
+    X[0] *= 1e6
+    y, kernel, function = X.sum(axis=1) + rng.normal(size=12), *exact.NONLINEAR[1]
+    with pytest.warns(linalg.LinAlgWarning, match="uncertain"):
+        model = KernelRidge(1e-3, kernel=kernel).fit(X, y)
+    assert_exact(model, exact.Ridge(function, X, y, 1e-3), X[1:], y[1:])
+
+
+def price_table(n, price):
+    rng = np.random.default_rng(0)
+    X = np.column_stack(
+        [rng.lognormal(np.log(price), 0.5, n), rng.normal(40, 10, n), rng.integers(0, 2, n)]
+    )
+    return X, X @ [1 / price, 0.05, 1] + rng.normal(0, 0.3, n)
+
+
+def linear_ridge(X, y, alpha, intercept=False):
+    """By the normal equations in 200 digits."""
+    F = np.hstack([X, np.ones((len(X), int(intercept)))]).astype(object) * exact.mp.one
+    penalty = np.diag([exact.mp.mpf(alpha)] * X.shape[1] + [0] * intercept)
+    return (F @ (exact.inverse(F.T @ F + penalty) @ (F.T @ y))).astype(float)
+
+
+@pytest.mark.parametrize(("n", "price"), [(1000, 2e6), (400, 1e7), (400, 1e10)])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_price_column(n, price, intercept):
+    X, y = price_table(n, price)
+    predictions = KernelRidge(fit_intercept=intercept).fit(X, y).predict(X)
+    assert_allclose(predictions, linear_ridge(X, y, 1, intercept), rtol=0, atol=1e-6 * y.std())
+
+
+def test_raw_diabetes_at_a_tiny_alpha():
+    X, y = load_diabetes(scaled=False, return_X_y=True)
+    model = KernelRidge(1e-9).fit(X, y)
+    assert_allclose(model.predict(X), linear_ridge(X, y, 1e-9), rtol=0, atol=1e-6 * y.std())
+    assert model.score(X, y) == pytest.approx(0.490, abs=5e-4)
+
+
+@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize(
+    ("stretch", "alpha"), [(1e6, 1), (1e7, 1), (1e10, 1), (1e8, 1e-8), (1e8, 1e-7)]
+)
+def test_a_feature_of_far_larger_scale(seed, stretch, alpha):
+    X = np.random.default_rng(seed).normal(size=(100, 3))
+    y, X = X @ [1, 2, 3], X * [stretch, 1, 1]
+    assert_allclose(
+        KernelRidge(alpha).fit(X, y).predict(X), linear_ridge(X, y, alpha), 0, 1e-6 * y.std()
+    )
+
+
+def test_a_cubic_on_raw_wine():
+    X, y = load_wine(return_X_y=True)
+    oracle = exact.Ridge(exact.polynomial(3, 1 / 13), X[::3], y[::3], 1)
+    assert_exact(KernelRidge(kernel="poly").fit(X[::3], y[::3]), oracle, X[1::6], y)
+    assert KernelRidge(kernel="poly").fit(X, y).score(X, y) > 0.999
+
+
+def test_the_other_rows_fit_beside_a_huge_cell(rng):
+    X = rng.normal(size=(100, 3))
+    X[7, 1] = 999_999_999
+    y = X @ [1, 2, 3]
+    predictions = KernelRidge(fit_intercept=True).fit(X, y).predict(X)
+    assert_allclose(predictions, linear_ridge(X, y, 1, True), rtol=1e-12, atol=1e-6)
+
+
+def test_the_other_rows_fit_beside_a_huge_cell_without_features(rng):
+    X = rng.normal(size=(40, 3))
+    y = np.sin(X[:, 0])
+    X[7, 1] = 1e7
+    model = KernelRidge(kernel=kernels.Linear() + kernels.Gaussian(1), fit_intercept=True).fit(X, y)
+    oracle = exact.Ridge(
+        lambda a, b: exact.dot(a, b) + exact.gaussian(1)(a, b), X, y, 1, None, True
+    )
+    assert_exact(model, oracle, np.delete(X, 7, axis=0), y)
+
+
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+def test_huge_weights_hide_no_other_row(solver):
+    X = np.linspace(0, 10, 100)[:, None]
+    y, weights = np.sin(3 * X[:, 0]), np.where(np.isin(np.arange(100), [10, 50, 90]), 1e12, 1)
+    model = KernelRidge(1e-7, kernel="rbf", gamma=1, fit_intercept=True, solver=solver)
+    A = np.pad(np.exp(-((X - X.T) ** 2)) + np.diag(1e-7 / weights), (0, 1), constant_values=1)
+    A[-1, -1] = 0
+    solution = np.linalg.solve(A, np.append(y, 0))
+    expected = np.exp(-((X - X.T) ** 2)) @ solution[:-1] + solution[-1]
+    assert_allclose(model.fit(X, y, weights).predict(X), expected, rtol=0, atol=1e-6 * y.std())
+
+
+def test_wide_sparse_rows_with_a_price_column(rng):
+    X = sparse.hstack(
+        [sparse.random_array((20, 300), density=0.02, rng=rng), price_table(20, 1e9)[0]]
+    )
+    X, y = X.toarray(), rng.normal(size=20)
+    model = KernelRidge().fit(sparse.csr_array(X[:15]), y[:15])
+    assert_exact(model, exact.Ridge(exact.dot, X[:15], y[:15], 1), X, y)
+
+
+@pytest.mark.parametrize("features", [5, 150])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_dependent_columns_without_alpha_get_the_least_weights(rng, features, intercept):
+    X, y = rng.normal(size=(3000, features)) + 1, rng.normal(size=3000)
+    X = np.column_stack([X, X[:, 0] - X[:, 1], np.zeros(3000)])
+    model = KernelRidge(0, fit_intercept=intercept).fit(X, y)
+    expected = np.linalg.lstsq(X - intercept * X.mean(axis=0), y - intercept * y.mean())[0]
+    assert model.solver_ == "qr"
+    assert_allclose(model.coef_, expected, atol=1e-12)
+    assert_allclose(X.T @ model.dual_coef_, expected, atol=1e-12)
+
+
+# Without features
+
+
+def dense_errors(K, cross, y, alpha, expected):
+    """Those of scikit-learn and of elimination, both on correctly rounded entries."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        theirs = kernel_ridge.KernelRidge(alpha, kernel="precomputed").fit(K, y).predict(cross)
+    eliminated = cross @ np.linalg.solve(K + alpha * np.eye(len(K)), y)
+    return [np.std(each - expected) for each in (theirs, eliminated)]
+
+
+def test_smooth_fits_are_as_close_as_dense_solutions():
+    ratios = []
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        rows, alpha = rng.uniform(-1, 1, (40, 1 + seed % 2)), 10.0 ** rng.uniform(-12.5, -9)
+        X, y = (
+            rows[:30],
+            np.sin(3 * rows[:30].sum(axis=1)) + (seed % 3 > 0) * rng.normal(0, 0.1, 30),
+        )
+        expected = exact.Ridge(exact.gaussian(1), X, y, alpha).predict(rows)
+        cross = exact.gram(exact.gaussian(1), rows, X).astype(float)
+        error = np.std(KernelRidge(alpha, kernel="rbf", gamma=1).fit(X, y).predict(rows) - expected)
+        ratios.append(
+            error / max(1e-6 * y.std(), *dense_errors(cross[:30], cross, y, alpha, expected))
+        )
+    # Two roundings of one matrix differ by chance, so single cases scatter.
+    assert np.median(ratios) <= 1
+    assert max(ratios) < 4
+
+
+@pytest.mark.parametrize("alpha", [1e-8, 1e-12, 1e-16, 0])
+@pytest.mark.parametrize("n", [60, 2500])
+def test_noise_free_interpolation_is_ordinary_use(alpha, n):
+    X = np.linspace(0, 1, n)[:, None]
+    if n > 60 and alpha < 1e-12:
+        X = X[::5]
+    model = KernelRidge(alpha, kernel="rbf", gamma=10).fit(X, np.sin(6 * X[:, 0]))
+    queries = np.linspace(0.01, 0.99, 77)[:, None]
+    assert abs(model.predict(queries) - np.sin(6 * queries[:, 0])).max() < (
+        1e-4 if alpha > 1e-9 else 1e-6
+    )
+
+
+@pytest.mark.parametrize("price", [2e6, 4e6, 1e7])
+def test_what_scikit_learn_can_use_is_not_refused(price):
+    X, y = price_table(400, price)
+    K, expected = X @ X.T, linear_ridge(X, y, 1)
+    with pytest.warns(linalg.LinAlgWarning, match="standardise the features"):
+        model = KernelRidge(kernel="precomputed").fit(K, y)
+    assert np.std(model.predict(K) - expected) < 1.5 * max(dense_errors(K, K, y, 1, expected))
+    assert model.score(K, y) > 0.85
+
+
+@pytest.mark.parametrize("alpha", [1e-9, 1e-12])
+def test_a_lost_alpha_on_a_matrix_of_low_rank_gives_least_squares(alpha):
+    X, y = load_diabetes(scaled=False, return_X_y=True)
+    with pytest.warns(linalg.LinAlgWarning):
+        model = KernelRidge(alpha, kernel="precomputed").fit(X @ X.T, y)
+    assert model.score(X @ X.T, y) == pytest.approx(0.490, abs=5e-4)
+
+
+@pytest.mark.parametrize("alpha", [1, 1e-9])
+@pytest.mark.parametrize(
+    "kernel", [kernels.Linear() + kernels.Gaussian(), kernels.Custom(np.inner)]
+)
+def test_noise_is_refused_by_its_cause(alpha, kernel):
+    X, y = price_table(200, 1e11)
+    with pytest.raises(ValueError, match=r"is lost in the rounding.*standardise the features"):
+        KernelRidge(alpha, kernel=kernel).fit(X, y)
+    standardised = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = KernelRidge(alpha, kernel=kernel, fit_intercept=True).fit(standardised, y)
+    assert model.score(standardised, y) > 0.85
