@@ -25,6 +25,8 @@ class OwnProduct(Input):
 
 def additive_terms(formula: Expression) -> list[Expression]:
     """Terms that add up to the formula: each own product with its factor, and then the rest."""
+    if not _may_hold_own_products(formula.node):
+        return [formula]
     terms, rest, pending = [], constant(0), [formula]
     while pending:
         term = pending.pop()
@@ -37,3 +39,7 @@ def additive_terms(formula: Expression) -> list[Expression]:
     if not terms:
         return [formula]
     return [*terms, rest] if rest.node else [*terms[:-1], terms[-1] + rest]
+
+
+def _may_hold_own_products(node: Input | Step | None) -> bool:
+    return isinstance(node, OwnProduct) or (isinstance(node, Step) and node.op == Op.ADD)

@@ -38,8 +38,12 @@ class Estimate(NamedTuple):
 
 def relative_tolerance(targets: Array, shares: Array | float = _DEFAULT_TOLERANCE) -> Tolerance:
     """Allows residuals of these shares of the targets' norms."""
-    allowed = np.maximum(shares * norms(targets), np.finfo(float).tiny)
-    return lambda iterate: float((norms(iterate.residuals) / allowed).max())
+
+    def excess(iterate: Iterate) -> float:
+        allowed = np.maximum(shares * norms(targets), np.finfo(float).tiny)
+        return float((norms(iterate.residuals) / allowed).max())
+
+    return excess
 
 
 def norms(columns: Array) -> Array:

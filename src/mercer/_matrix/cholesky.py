@@ -36,7 +36,7 @@ class Factor:
         source = Stored(matrix, 8, True) if isinstance(matrix, np.ndarray) else matrix.source
         size = source.n_rows
         self._triangle = Triangle(source, itemsize, np.inf, tile_side(size))
-        job = run(Cholesky(self._triangle, np.broadcast_to(shift, size)), "Cholesky", report)
+        job = run(Cholesky(self._triangle, np.full(size, shift)), "Cholesky", report)
         self.pivots = job.pivots
         if not np.isfinite(self.pivots).all():
             raise np.linalg.LinAlgError("The factor overflows.")

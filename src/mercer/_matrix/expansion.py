@@ -78,7 +78,7 @@ class Expansion:
 
     def mixed(self, mixing: Array) -> "Expansion":
         """The linear combinations of these functions that the columns of `mixing` give."""
-        offset = np.broadcast_to(self.offset, len(mixing)) @ mixing
+        offset = (np.zeros(len(mixing)) + self.offset) @ mixing
         weights = None if self.weights is None else self.weights @ mixing
         return Expansion(
             self.gram.kernel, self.gram.y, self.coef @ mixing, offset, self.anchor, weights
@@ -86,9 +86,9 @@ class Expansion:
 
     def intercept(self) -> Array:
         """b, as it goes with the plain kernel."""
-        offset = np.broadcast_to(self.offset, self.coef.shape[1:])
+        offset = np.zeros(self.coef.shape[1]) + self.offset
         if self.anchor is None:
-            return offset.copy()
+            return offset
         features = self.weights is not None and self._anchor_row.features()
         if features:
             return np.asarray(offset - (features.rows(slice(None)) @ self.weights)[0])

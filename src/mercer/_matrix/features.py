@@ -13,7 +13,7 @@ from mercer._engine.sources.dense import Direct
 from mercer._formula.features import Features, Subset
 from mercer._matrix.arrays import add_cross_product, mirrored
 from mercer._runtime import rates, sweeps
-from mercer._runtime.execution import for_each
+from mercer._runtime.execution import for_each, serial_blas
 from mercer._runtime.memory import fits_in_memory, memory_budget, require_memory
 from mercer._types import Array, Indices
 
@@ -227,6 +227,8 @@ class FeatureMatrix:
 
     def _stacked(self, function: Callable[[slice, Any], Array], n_columns: int) -> Array:
         """``function(band, rows)`` of all the bands, one under the other."""
+        if len(self._bands) == 1:
+            return self._summed(function, (), n_columns)
         result, count = np.empty((self.shape[0], n_columns)), len(self._bands)
 
         def fill(k: int) -> None:
@@ -243,6 +245,9 @@ class FeatureMatrix:
         combine: np.ufunc = np.add,
     ) -> Array:
         """The sum of ``function(band, rows)``, which costs about a product with `n_columns`."""
+        if len(self._bands) == 1:
+            with serial_blas:
+                return function(self._bands[0], self._rows(0))
         total = np.zeros(shape)
         at_once = max(2, _PARTIAL_SUM_ENTRIES // max(total.size, 1))
         for first in range(0, len(self._bands), at_once):

@@ -140,9 +140,10 @@ class Gram:
 
     def _by_terms(self, tiles: Tiled, form: Form) -> Operator:
         """Sets apart the terms of the formula that have products of their own."""
-        terms, formula = additive_terms(tiles.expression), self._formula(form)
+        terms = additive_terms(tiles.expression)
         if not isinstance(terms[0].node, OwnProduct):
             return tiles
+        formula = self._formula(form)
         parts = [
             (Implicit if isinstance(term.node, OwnProduct) else Tiled)(
                 self.kernel, functools.partial(_term, formula, k), self.x, self.y

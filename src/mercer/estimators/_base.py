@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer._data.samples import Identity, Samples, result_type
+from mercer._data.samples import Samples, result_type
 from mercer._matrix.dask import gathered, placed
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
@@ -115,6 +115,7 @@ class KernelEstimator(Versioned, BaseEstimator):
         """Store samples that later queries are compared with, along with their preparation."""
         setattr(self, attribute, samples.data)
         if samples.index is None:
+            self._follow_kernel()
             self._derived(attribute, [attribute], lambda: samples)
 
     def _kept(self, attribute: str) -> Samples:
@@ -123,10 +124,13 @@ class KernelEstimator(Versioned, BaseEstimator):
         )
 
     def _derived(self, name: str, attributes: list[str], make: Callable[[], T]) -> T:
-        """``make()``, made anew only if the kernel or one of these attributes has been changed."""
+        """``make()``, made anew only if one of these attributes has been replaced."""
         own = vars(self)
-        key = self.kernel_._cache_key, *[Identity(own[attribute]) for attribute in attributes]
-        return self._prepared.get(name, key, make)
+        return self._prepared.get(name, [own[attribute] for attribute in attributes], make)
+
+    def _follow_kernel(self) -> None:
+        """Drop what was prepared, if the fitted kernel has since been changed."""
+        self._prepared.serve(self.kernel_._cache_key)
 
     def _keep_expansion(self, expansion: Expansion, name: str = "_expansion") -> None:
         """Store what an expansion has besides its kernel, samples and coefficients."""
@@ -160,6 +164,7 @@ class KernelEstimator(Versioned, BaseEstimator):
         """
         if attribute not in vars(self):
             check_is_fitted(self, attribute)
+        self._follow_kernel()
         queries = self._checked_samples(self.kernel_, X, reset=False)
         if not isinstance(self.kernel_, Precomputed):
             return placed(Gram(self.kernel_, queries, self._kept(attribute)), X)
@@ -182,7 +187,9 @@ class KernelEstimator(Versioned, BaseEstimator):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
         shape: tuple[int, ...] = getattr(samples.data, "shape", ())
         names = getattr(X, "columns", None)
-        if len(shape) != 2 or (names is None and kernel._reads_objects):
+        if len(shape) != 2 or self._has_features(shape[1], names):
+            return samples
+        if names is None and kernel._reads_objects:
             return samples
         if reset and names is None:
             self.n_features_in_ = shape[1]

@@ -189,6 +189,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         check_is_fitted(self)
         if not self.fit_inverse_transform or not hasattr(self, "dual_coef_"):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
+        self._follow_kernel()
         projections = Samples.check(X, "X", as_vectors=True)
         gram = Gram(self.kernel_, projections, self._kept("X_transformed_fit_"))
         inverse = self._kept_expansion(

@@ -175,6 +175,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
     def coef_(self) -> Array:
         """The slopes of f, under a linear kernel."""
         check_is_fitted(self)
+        self._follow_kernel()
         return linear_coefficients(self._function())
 
     def decision_function(self, X: Any) -> Array:

@@ -54,6 +54,7 @@ class RidgeModel(KernelEstimator):
     def coef_(self) -> Array:
         """The slopes of f, under a linear kernel."""
         check_is_fitted(self)
+        self._follow_kernel()
         slopes = linear_coefficients(self._function())
         return slopes[0] if self.dual_coef_.ndim == 1 else slopes
 

@@ -95,7 +95,7 @@ class DualVector(Versioned):
         if not isinstance(other, DualVector):
             return NotImplemented
         self._require_same_space(other)
-        form = self._form(0) if self._form(0) is other._form(0) else Form.PLAIN
+        form = Form.PLAIN if self._form(0) is Form.PLAIN else other._form(0)
         return math.fsum(
             between(self.kernel, x, y).operator(form).forms(left, right)[0]
             for (x, left), (y, right) in itertools.product(self._terms, other._terms)

@@ -22,6 +22,8 @@ from mercer.kernels._tuning import Tunable
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_SCALARS = frozenset({type(None), bool, int, float, str})
+
 
 @dataclass_transform(eq_default=False)
 class Kernel(Versioned, Tunable):
@@ -218,7 +220,8 @@ class Kernel(Versioned, Tunable):
     @property
     def _cache_key(self) -> Hashable:
         """Stands for the kernel with its present parameters, in a cache."""
-        return type(self), *map(_parameter_key, vars(self).values())
+        values = vars(self).values()
+        return type(self), *[v if type(v) in _SCALARS else _parameter_cache_key(v) for v in values]
 
     def _normalizers(self, pair: Pair) -> tuple[Array, Array]:
         return pair.per_sample(
@@ -252,10 +255,10 @@ def logarithm(values: Any) -> Array:
         return np.asarray(np.log(values))
 
 
-def _parameter_key(value: Any) -> Hashable:
-    if isinstance(value, Kernel):
-        return value._cache_key
-    return value if value is None or isinstance(value, float | int | str) else Identity(value)
+def _parameter_cache_key(value: Any) -> Hashable:
+    if type(value) is tuple and _SCALARS.issuperset(map(type, value)):
+        return value
+    return value._cache_key if isinstance(value, Kernel) else Identity(value)
 
 
 def _same(a: Any, b: Any) -> bool:

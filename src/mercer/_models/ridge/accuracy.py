@@ -6,6 +6,7 @@ the arithmetic that `predict` uses, and count in units of the targets' spread.
 """
 
 import functools
+import math
 import warnings
 from typing import NamedTuple
 
@@ -49,16 +50,15 @@ class Verdict(NamedTuple):
 
 def judge(residual: Array, rounding: Array, spread: Array) -> Verdict:
     """Each argument has a number for each target. NaN counts as infinitely wrong."""
-    shares = np.where(np.isfinite(both := np.array([residual, rounding])), both / spread, np.inf)
-    return Verdict(*shares.max(axis=1).tolist())
+    shares = float((residual / spread).max()), float((rounding / spread).max())
+    return Verdict(*[math.inf if math.isnan(share) else share for share in shares])
 
 
 def typical_sizes(errors: Array) -> Array:
     """Each column's root mean square, or more if single rows stand far out."""
-    root_mean_squares = np.sqrt(np.einsum("ij,ij->j", errors, errors) / len(errors))
-    return np.asarray(
-        np.maximum(root_mean_squares, np.abs(errors).max(axis=0) / WORST_OVER_TYPICAL)
-    )
+    squares = errors * errors
+    worst = squares.max(axis=0) / WORST_OVER_TYPICAL**2
+    return np.asarray(np.sqrt(np.maximum(squares.sum(axis=0) / len(errors), worst)))
 
 
 @functools.lru_cache(maxsize=1)

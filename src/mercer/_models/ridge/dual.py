@@ -23,6 +23,7 @@ from mercer._types import Array
 # Iteration aims below the test's bar, which leaves room for the drift of its recurrences.
 ITERATION_TOLERANCE = 0.4 * accuracy.TYPICAL_TOLERANCE
 _LEAST_ITERATION_SPREAD = 1e-7  # of the largest target, so that the aim stays above rounding
+_ENERGY_MARGIN = 3  # by which that error stays below its bound, in observed runs
 _MAX_CORRECTIONS = 4
 _FEWEST_CENTRAL, _MOST_CENTRAL = 16, 256  # samples whose mean is the centre
 _CENTERING_SHARE = 1 / 8  # of a product
@@ -94,6 +95,17 @@ class Dual(Formulation):
             return np.ones(self.problem.size)
         return np.asarray(np.sqrt(np.abs(rough_diagonal(self.matrix)) + 2 * np.abs(self.offsets)))
 
+    @functools.cached_property
+    def typical_scale(self) -> float:
+        if self.problem.gram.kernel.unit_diagonal:
+            return 1
+        return float(accuracy.typical_sizes(self.entry_scales[:, None])[0])
+
+    @functools.cached_property
+    def error_per_energy(self) -> float:
+        """How far an error of A-norm 1, spread over all n directions, moves a new prediction."""
+        return float(np.median(self.entry_scales)) / math.sqrt(self.problem.size) / _ENERGY_MARGIN
+
     def query_columns(self, queries: Gram) -> tuple[Array, Array]:
         """The matrix's column for each query, and the query's entry with itself."""
         cross = Gram(queries.kernel, queries.x, self.problem.gram.y).tiles(self.form)
@@ -164,7 +176,7 @@ class _DualStage(Stage):
             # Least squares leaves a residual. That is an error only if rounding has hidden alpha,
             # when the exact model might have fitted any of it.
             error = verdict.rounding
-        sizes = np.maximum(norms(targets.values), np.finfo(float).tiny)
+        sizes = np.maximum(norms(targets.values), EPSILON**2)
         offset, residual = (
             constants - self._dual.offsets @ coef,
             float((norms(residuals) / sizes).max()),
@@ -198,12 +210,12 @@ class _DualStage(Stage):
         assert best is not None
         return best
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _judge(self, coef: Array, residuals: Array, spread: Array) -> Verdict:
-        scales = self._dual.entry_scales[:, None]
-        with np.errstate(over="ignore", invalid="ignore"):
-            # A prediction adds up the independent roundings of its n terms.
-            rounding = EPSILON / 2 * accuracy.typical_sizes(scales) * norms(scales * coef)
-            return accuracy.judge(accuracy.typical_sizes(residuals), rounding, spread)
+        dual = self._dual
+        # A prediction adds up the independent roundings of its n terms.
+        rounding = EPSILON / 2 * dual.typical_scale * norms(dual.entry_scales[:, None] * coef)
+        return accuracy.judge(accuracy.typical_sizes(residuals), rounding, spread)
 
     def _extrapolation(self, solver: Solver) -> float:
         """How much further an error in the equations may move a prediction at a new point.
@@ -215,16 +227,9 @@ class _DualStage(Stage):
         return max(1, float(solver.energies(probe)[0]) / math.sqrt(len(scales)))
 
     def _tolerance(self, spread: Array) -> Tolerance:
-        allowed = ITERATION_TOLERANCE * np.maximum(spread, _LEAST_ITERATION_SPREAD)
-
-        @functools.cache
-        def per_energy() -> float:
-            """What `_extrapolation` says, for an error that is spread over all n directions."""
-            scales = self._dual.entry_scales
-            return float(np.median(scales)) / math.sqrt(len(scales)) / 3
-
         def excess(iterate: Iterate) -> float:
-            at_new_points = per_energy() * iterate.energies
+            allowed = ITERATION_TOLERANCE * np.maximum(spread, _LEAST_ITERATION_SPREAD)
+            at_new_points = self._dual.error_per_energy * iterate.energies
             return float(
                 (
                     np.maximum(accuracy.typical_sizes(iterate.residuals), at_new_points) / allowed

@@ -41,7 +41,7 @@ def fit_ridge(
     solver: str = "auto",
 ) -> RidgeFit:
     """Minimise sum_i w_i (y_i - f(x_i) - b)^2 + alpha |f|^2 for each column of `targets`."""
-    problem, alphas = Problem(gram, weights, intercept), np.broadcast_to(alphas, targets.shape[1:])
+    problem, alphas = Problem(gram, weights, intercept), np.full(targets.shape[1], alphas)
     if solver == "cg" and not alphas.all():
         raise ValueError('solver="cg" needs alpha > 0.')
     with serial_blas, holding(8.0 * targets.size):  # for the coefficients

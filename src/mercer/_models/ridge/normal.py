@@ -11,7 +11,7 @@ from mercer._linalg.solver import Solver, norms, relative_tolerance, unreported
 from mercer._linalg.system import DEFINITE_METHODS, System
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.normal import Normal
-from mercer._matrix.scaled import Scaled
+from mercer._matrix.scaled import scaled
 from mercer._models.ridge import accuracy
 from mercer._models.ridge.accuracy import EPSILON, InaccurateError, Verdict, normal_numbers
 from mercer._models.ridge.primal import Primal, PrimalStage
@@ -19,6 +19,7 @@ from mercer._models.ridge.problem import Problem, Stage, Targets
 from mercer._runtime.execution import Report
 from mercer._types import Array
 
+_ALWAYS_FACTORED = 100  # features
 _MAX_CORRECTIONS = 4
 _FIRST_TOLERANCE = 1e-10
 # Divided by the root of the number of features, so that every direction of a probe is seen.
@@ -46,14 +47,16 @@ class NormalEquations(Primal):
         return np.asarray(np.sqrt(self.raw.column_squares(self.weights)))
 
     def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> PrimalStage:
-        # Columns of equal size make the iteration blind to the features' units.
-        sizes = np.hypot(self.column_norms, math.sqrt(alpha / self.unit))
-        scales = 1 / np.where(sizes > 0, sizes, 1)
+        scales = np.ones(self._matrix.shape[0])
+        if is_scaled := self._solver == "cg" or len(scales) > _ALWAYS_FACTORED:
+            # Columns of equal size make iteration blind to the features' units, as Cholesky is.
+            sizes = np.hypot(self.column_norms, math.sqrt(alpha / self.unit))
+            np.divide(1, sizes, out=scales, where=sizes > 0)
         system = System(
-            Scaled(self._matrix, scales),
+            scaled(self._matrix, scales),
             alpha / self.unit * scales * scales,
             n_targets + 1,
-            self._solver,
+            self._solver if is_scaled else "cholesky",
             is_reused=self._is_reused,
             methods=DEFINITE_METHODS,
             rival_seconds=self._rival_seconds,
@@ -68,7 +71,7 @@ class _NormalStage(PrimalStage):
     def __init__(
         self, primal: NormalEquations, alpha: float, system: System, scales: Array
     ) -> None:
-        super().__init__(primal, alpha)
+        super().__init__(primal, alpha, system.costs.n_targets)
         self._system, self._scales, self._column_norms = (
             system,
             scales,

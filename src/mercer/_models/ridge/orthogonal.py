@@ -53,7 +53,7 @@ class Orthogonal(Primal):
         return Factor(self.products, 0.0)
 
     def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> "OrthogonalStage":
-        return OrthogonalStage(self, alpha)
+        return OrthogonalStage(self, alpha, n_targets)
 
     def seconds(self, n_targets: int) -> float:
         return reduction_seconds(*self.raw.shape, n_targets)
@@ -62,8 +62,8 @@ class Orthogonal(Primal):
 class OrthogonalStage(PrimalStage):
     """The dual equations of the reduced rows R."""
 
-    def __init__(self, primal: Orthogonal, alpha: float) -> None:
-        super().__init__(primal, alpha)
+    def __init__(self, primal: Orthogonal, alpha: float, n_targets: int) -> None:
+        super().__init__(primal, alpha, n_targets)
         self._orthogonal, self._rows = primal, primal.reduction.rows
         self._factor = Factor(primal.products, self.alpha)
 

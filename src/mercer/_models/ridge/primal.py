@@ -20,7 +20,7 @@ from mercer._runtime.memory import memory_budget
 from mercer._types import Array
 
 _BATCH_ENTRIES = 2**22
-_ARRAYS_PER_BATCH = 16  # that a solution holds at once, with room to spare
+_BATCH_ENTRY_BYTES = 128  # the arrays that a solution holds at once, with room to spare
 # Residuals below this share of the targets are too rounded to be divided by alpha.
 _TINY_RESIDUAL = 1e-8
 
@@ -56,8 +56,8 @@ class Primal(Formulation):
 class PrimalStage(Stage):
     """`alpha` is in the units of the formulation's weights."""
 
-    def __init__(self, primal: Primal, alpha: float) -> None:
-        self._primal, self.alpha = primal, alpha / primal.unit
+    def __init__(self, primal: Primal, alpha: float, n_targets: int) -> None:
+        self._primal, self.alpha, self._n_targets = primal, alpha / primal.unit, n_targets
 
     @abc.abstractmethod
     def _inverse(self, gradients: Array) -> Array:
@@ -82,8 +82,9 @@ class PrimalStage(Stage):
 
     @property
     def batch(self) -> int:
-        entries = min(_BATCH_ENTRIES, memory_budget(2**30) / 8 / _ARRAYS_PER_BATCH)
-        return max(1, int(entries / max(self._primal.raw.shape)))
+        length = max(self._primal.raw.shape)
+        wanted = min(self._n_targets * length, _BATCH_ENTRIES) * _BATCH_ENTRY_BYTES
+        return max(1, int(memory_budget(wanted) / _BATCH_ENTRY_BYTES / length))
 
     def solve(self, targets: Targets, report: Report = unreported) -> Solution:
         primal = self._primal

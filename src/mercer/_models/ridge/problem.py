@@ -3,10 +3,11 @@
 import abc
 import dataclasses
 import functools
+import math
 
 import numpy as np
 
-from mercer._linalg.solver import unreported
+from mercer._linalg.solver import norms, unreported
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Gram
@@ -47,18 +48,18 @@ class Problem:
 class Targets:
     """Some `columns` of the targets, as ``(values + means) * scales``.
 
-    Values below 1 keep squared norms in range. `spread` is their standard deviation.
+    Values below 2 keep squared norms in range. `spread` is their standard deviation.
     """
 
     def __init__(self, problem: Problem, targets: Array, columns: Indices) -> None:
         self.columns = columns
-        values = np.asarray(targets[:, columns][problem.rows], float)
+        values = np.asarray(targets.take(columns, axis=1)[problem.rows], float)
         self.scales = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=0))[1])
-        self.values = values = np.divide(values, self.scales, order="C")
+        values /= self.scales
         # About the first row, so that constant targets leave exactly nothing to fit.
-        differences = values - values[0]
-        spread = np.sqrt(((differences - differences.mean(axis=0)) ** 2).mean(axis=0))
-        self.spread = np.where(spread > 0, np.maximum(spread, _LEAST_SPREAD), 1)
+        self.values, differences = values, values - values[0]
+        spread = norms(differences - differences.sum(axis=0) / len(values)) / math.sqrt(len(values))
+        self.spread = np.where(spread, np.maximum(spread, _LEAST_SPREAD), 1)
         self.means = np.zeros(len(columns))
         if problem.intercept:
             shares = problem.weights / problem.weights.max()
