@@ -120,7 +120,15 @@ LONG_WORK = {
     "Gram matrix, centred": lambda: call(mercer.gram, rows(20_000), center=True, **RBF),
     "Ridge": lambda: fit(mercer.KernelRidge(**RBF), 25_000),
     "Ridge, indefinite": lambda: fit(mercer.KernelRidge(kernel="sigmoid", gamma=1), 7000),
-    "Ridge, singular": lambda: fit(mercer.KernelRidge(0), 3500),
+    "Ridge, singular": lambda: fit(mercer.KernelRidge(0, kernel="rbf", gamma=1e-4), 3500),
+    "Ridge, 3,000 targets": lambda: call(
+        mercer.KernelRidge(solver="cg", **RBF).fit, rows(2500), rows(2500, 3000, seed=1)
+    ),
+    "Ridge, cubic features": lambda: fit(mercer.KernelRidge(kernel="poly"), 40_000),
+    "Ridge, dependent features": lambda: call(
+        mercer.KernelRidge(0).fit, np.tile(rows(20_000, 600), 2), labels(20_000)
+    ),
+    "Spectrum(20)": lambda: call(kernels.Spectrum(20), letters(2_500_000)),
     "Nystroem ridge": lambda: fit(
         mercer.KernelRidge(solver="nystroem", n_components=2500, **RBF), 30_000
     ),

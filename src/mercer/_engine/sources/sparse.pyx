@@ -17,6 +17,7 @@ from mercer._engine.copying import contiguous
 
 cnp.import_array()
 
+cdef Py_ssize_t LONG_ROW = 4096
 cdef double GUARD_RATIO = 1.0 / 64
 cdef double TYPICAL_OVERLAP = 0.05  # the share of a row's columns that another row has too
 
@@ -71,9 +72,10 @@ cdef class Csr:
         cdef double total
         cdef Py_ssize_t i, p
         for i in range(self.n_rows):
+            # Before every long row, and else now and then: a look inside the sum would slow it.
+            check_signals(0 if self.starts[i + 1] - self.starts[i] > LONG_ROW else i)
             total = 0
             for p in range(self.starts[i], self.starts[i + 1]):
-                check_signals(p)
                 total += term_of(
                     term, self.values[p], 0, 1 if scales is None else scales[self.columns[p]])
             sums[i] = total
