@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import linalg, sparse
 
 import mercer
 from mercer import kernels
@@ -15,6 +15,7 @@ ON_VECTORS = [
     LINEAR,
     kernels.Cosine(),
     kernels.Bilinear(np.eye(3) + 1),
+    kernels.Bilinear(np.outer([1, 2, 8], [1, 2, 8])),
     *(kernels.Polynomial(degree, 0.3, coef0) for degree in (1, 2, 5) for coef0 in (0, 2)),
     2 * LINEAR + kernels.Cosine() * 3 + 1,
     LINEAR * kernels.Cosine().on([0, 2]),
@@ -63,6 +64,13 @@ def test_on_vectors(kernel, layout, rng):
 def test_on_objects(kernel, train, queries):
     products = features(kernel, train, queries) @ features(kernel, train).T
     assert_allclose(products, kernel(queries, train), atol=1e-14)
+
+
+def test_bilinear_features_do_not_depend_on_the_pivots_of_a_factorisation():
+    A, X = np.eye(3) + 2, np.array([[1.0, 2, 3]])
+    nudged = [A + 1e-15 * np.diag(nudge) for nudge in np.eye(3)]
+    for each in nudged:
+        assert_allclose(features(kernels.Bilinear(each), X), X @ linalg.sqrtm(A))
 
 
 def test_a_cubic_has_each_monomial_once():

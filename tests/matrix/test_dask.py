@@ -23,7 +23,7 @@ import mercer
 from mercer import kernels
 from mercer._linalg import plan
 from mercer._matrix.dask import remote as cluster_matrix
-from mercer._matrix.dask import residents
+from mercer._matrix.dask import replicas
 
 GAUSSIAN = kernels.Gaussian(gamma=0.3)
 
@@ -199,7 +199,7 @@ def test_rows_travel_once_and_workers_keep_what_they_prepare(client, graphs, rng
             worker.n_prepared = getattr(worker, "n_prepared", 0) + 1
         return rows / 10
 
-    monkeypatch.setattr(residents, "_PARCEL_BYTES", 300_000)
+    monkeypatch.setattr(replicas, "_PARCEL_BYTES", 300_000)
     gc.collect()
     wait_until(lambda: parcels(client) == [[], []])
     X, v = rng.normal(size=(1000, 100)), rng.normal(size=1000)

@@ -36,11 +36,11 @@ class Estimate(NamedTuple):
     standard_error: float = 0
 
 
-def relative_tolerance(targets: Array, shares: Array | float = _DEFAULT_TOLERANCE) -> Tolerance:
-    """Allows residuals of these shares of the targets' norms."""
+def relative_tolerance(targets: Array, fractions: Array | float = _DEFAULT_TOLERANCE) -> Tolerance:
+    """Allows residuals of these fractions of the targets' norms."""
 
     def excess(iterate: Iterate) -> float:
-        allowed = np.maximum(shares * norms(targets), np.finfo(float).tiny)
+        allowed = np.maximum(fractions * norms(targets), np.finfo(float).tiny)
         return float((norms(iterate.residuals) / allowed).max())
 
     return excess

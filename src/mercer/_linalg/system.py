@@ -18,7 +18,7 @@ from mercer._linalg.solver import Solver, unreported
 from mercer._matrix.cholesky import factor_bytes, tile_side
 from mercer._matrix.operator import Operator
 from mercer._runtime.execution import Report
-from mercer._runtime.memory import memory_budget
+from mercer._runtime.memory import holding, memory_budget
 from mercer._types import Array
 
 T = TypeVar("T")
@@ -63,7 +63,8 @@ class System:
     def _start(self, shift: Array, n_targets: int) -> None:
         size = len(shift)
         is_small = 32 * size * (size + 32 * n_targets) < _SMALL_BYTES
-        budget = memory_budget(_SMALL_BYTES if is_small else math.inf)
+        with holding(self._matrix.nbytes):
+            budget = memory_budget(_SMALL_BYTES if is_small else math.inf)
         self._shift, self.costs = shift, Costs(self._matrix.cost, size, n_targets, budget)
         self._condition = functools.cache(functools.partial(condition, self._matrix, shift))
         attempts = plan(

@@ -36,7 +36,7 @@ class Normal(Operator):
 
     @property
     def nbytes(self) -> int:
-        return 8 * self.shape[0] ** 2 if "_stored" in vars(self) else 0
+        return int(self._features.nbytes) + 8 * self.shape[0] ** 2 * ("_stored" in vars(self))
 
     @functools.cached_property
     def cost(self) -> Cost:
@@ -51,8 +51,6 @@ class Normal(Operator):
         return self._features.transposed_product(values)
 
     def diagonal(self) -> Array:
-        if self.nbytes:
-            return self._stored.diagonal()
         squares, mean = self._features.column_squares(self._weights), self._features.mean
         return squares if mean is None else np.maximum(squares - self._weights.sum() * mean**2, 0)
 

@@ -18,7 +18,7 @@ from mercer._models.ridge.accuracy import lost_in_rounding
 from mercer._models.ridge.fit import fit_ridge
 from mercer._types import Array, Indices
 
-# Bounds on what counts as no difference between the class means, beside the largest difference.
+# Bounds on what counts as no difference between the class means, relative to the largest one.
 _NEGLIGIBLE = 1e-12, 1e-6
 _WORST_RESIDUAL = 1e-3
 
@@ -59,11 +59,13 @@ def fit_discriminants(gram: Gram, codes: Indices, weights: Array, alpha: float) 
             "negative scatter. Use another kernel, or raise alpha."
         )
     ratios, vectors = np.maximum(ratios[::-1], 0), vectors[:, ::-1]
-    shares = ratios / (1 + ratios)
+    fractions = ratios / (1 + ratios)
     noise = 4 * linalg.norm(explained + rest - np.eye(len(rest)))
-    real = shares > np.clip(noise, *(bound * shares[0] for bound in _NEGLIGIBLE))
+    real = fractions > np.clip(noise, *(bound * fractions[0] for bound in _NEGLIGIBLE))
     # With v'Nv = 1/2, as above, the regularised scatter within the classes is share / 2.
-    vectors *= np.sqrt(np.divide(2 * sizes.sum(), shares, out=np.zeros_like(shares), where=real))
+    vectors *= np.sqrt(
+        np.divide(2 * sizes.sum(), fractions, out=np.zeros_like(fractions), where=real)
+    )
     # Later classes go to the positive side. The curve of their scores is one that seldom ties.
     vectors *= np.where(np.sqrt(np.arange(len(sizes))) @ class_sums @ vectors < 0, -1, 1)
     class_means = class_sums / sizes[:, None] @ vectors

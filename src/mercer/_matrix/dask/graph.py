@@ -16,7 +16,7 @@ import dask
 import numpy as np
 
 from mercer._data.samples import Samples
-from mercer._matrix.dask.residents import Residents, resident
+from mercer._matrix.dask.replicas import Replicas, replica
 from mercer._matrix.dask.task import in_task, prepared
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.operator import Operator
@@ -47,7 +47,7 @@ class Recipe:
 
     def block(self, rows: Band, cols: Band | None) -> Operator:
         """With no `cols`, the symmetric block of `rows`."""
-        whole = resident(self.names)
+        whole = replica(self.names)
         x = rows.of(whole.y if self.y_only else whole.x)
         y = x if cols is None else cols.of(whole.y)
         left, right = rows.offsets, (cols or rows).offsets
@@ -86,8 +86,8 @@ def _total(sides: list[int], *results: list[Array]) -> Array:
 class Graph:
     """The tasks of one product."""
 
-    def __init__(self, residents: Residents, recipe: Recipe) -> None:
-        self._client, self._recipe = residents.client, recipe
+    def __init__(self, replicas: Replicas, recipe: Recipe) -> None:
+        self._client, self._recipe = replicas.client, recipe
         self._token = uuid.uuid4().hex
         self._tasks: dict[Any, Any] = {}
         self._terms: dict[int, list[tuple[Any, int]]] = collections.defaultdict(list)

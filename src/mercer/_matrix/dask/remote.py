@@ -10,7 +10,7 @@ from distributed import default_client
 from mercer._engine.source import Source
 from mercer._formula.expression import Expression
 from mercer._matrix.dask.graph import Graph, Recipe, normal, one_sided, two_sided
-from mercer._matrix.dask.residents import Residents
+from mercer._matrix.dask.replicas import Replicas
 from mercer._matrix.gram import Form, Gram, Offsets
 from mercer._matrix.operator import Cost, Operator, take
 from mercer._types import Array, Indices
@@ -19,20 +19,20 @@ _LEAST_SECONDS = 0.02  # a product cheaper than this is done before a graph coul
 _BANDS = 4  # across a symmetric product of one second
 
 
-class DaskCluster(Residents):
+class DaskCluster(Replicas):
     def place(self, local: Operator, gram: Gram, form: Form, offsets: Offsets | None) -> Operator:
-        is_resident = gram.kernel is self.whole.kernel and gram.y.root is self.whole.y
-        is_resident &= gram.x.root is self.whole.x or gram.symmetric
-        return Remote(self, local, gram, form, offsets) if is_resident else local
+        is_replicated = gram.kernel is self.whole.kernel and gram.y.root is self.whole.y
+        is_replicated &= gram.x.root is self.whole.x or gram.symmetric
+        return Remote(self, local, gram, form, offsets) if is_replicated else local
 
 
 class Remote(Operator):
     """Workers build blocks of ``gram.operator(form, offsets)``. Entries come from `local`."""
 
     def __init__(
-        self, residents: Residents, local: Operator, gram: Gram, form: Form, offsets: Offsets | None
+        self, replicas: Replicas, local: Operator, gram: Gram, form: Form, offsets: Offsets | None
     ) -> None:
-        self._residents, self._local, self._gram = residents, local, gram
+        self._replicas, self._local, self._gram = replicas, local, gram
         self._form, self._offsets = form, offsets
         self.shape, self.symmetric, self.kernel = local.shape, local.symmetric, local.kernel
 
@@ -51,7 +51,7 @@ class Remote(Operator):
     def block(self, rows: Indices | None, cols: Indices | None) -> Operator:
         offsets = self._offsets and (take(self._offsets[0], rows), take(self._offsets[1], cols))
         local, gram = self._local.block(rows, cols), self._gram.block(rows, cols)
-        return Remote(self._residents, local, gram, self._form, offsets)
+        return Remote(self._replicas, local, gram, self._form, offsets)
 
     def transposed(self) -> Operator:
         return self._local.transposed()
@@ -102,10 +102,8 @@ class Remote(Operator):
         return math.comb(self._n_bands + 1, 2)
 
     def _graph(self, transposed: bool = False) -> Graph:
-        y_only = self._gram.x.root is not self._residents.whole.x
-        return Graph(
-            self._residents, Recipe(self._residents.names(), self._form, transposed, y_only)
-        )
+        y_only = self._gram.x.root is not self._replicas.whole.x
+        return Graph(self._replicas, Recipe(self._replicas.names(), self._form, transposed, y_only))
 
 
 def on_current_cluster(gram: Gram) -> Gram:

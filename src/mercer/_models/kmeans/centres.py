@@ -89,10 +89,10 @@ class Centres:
 def membership(members: Indices, weights: Array, n_clusters: int) -> sparse.csr_array:
     """Each sample's share in the mean of its cluster."""
     sizes = np.bincount(members, weights, n_clusters)
-    shares = weights / np.where(sizes > 0, sizes, 1)[members]
-    (rows,) = shares.nonzero()
-    entries = shares[rows], members[rows], np.append(0, np.cumsum(shares > 0))
-    return sparse.csr_array(entries, (len(shares), n_clusters))
+    fractions = weights / np.where(sizes > 0, sizes, 1)[members]
+    (rows,) = fractions.nonzero()
+    entries = fractions[rows], members[rows], np.append(0, np.cumsum(fractions > 0))
+    return sparse.csr_array(entries, (len(fractions), n_clusters))
 
 
 def first_members(coef: sparse.csr_array) -> Indices:

@@ -29,7 +29,7 @@ class InaccurateError(np.linalg.LinAlgError):
 
 
 class Verdict(NamedTuple):
-    """Typical errors of a prediction in the worst target, as shares of its spread."""
+    """Typical errors of a prediction in the worst target, as fractions of its spread."""
 
     residual: float
     rounding: float
@@ -50,8 +50,8 @@ class Verdict(NamedTuple):
 
 def judge(residual: Array, rounding: Array, spread: Array) -> Verdict:
     """Each argument has a number for each target. NaN counts as infinitely wrong."""
-    shares = float((residual / spread).max()), float((rounding / spread).max())
-    return Verdict(*[math.inf if math.isnan(share) else share for share in shares])
+    fractions = float((residual / spread).max()), float((rounding / spread).max())
+    return Verdict(*[math.inf if math.isnan(share) else share for share in fractions])
 
 
 def typical_sizes(errors: Array) -> Array:

@@ -62,8 +62,8 @@ class Targets:
         self.spread = np.where(spread, np.maximum(spread, _LEAST_SPREAD), 1)
         self.means = np.zeros(len(columns))
         if problem.intercept:
-            shares = problem.weights / problem.weights.max()
-            self.means = values[0] + shares @ differences / shares.sum()
+            fractions = problem.weights / problem.weights.max()
+            self.means = values[0] + fractions @ differences / fractions.sum()
             values -= self.means
 
 

@@ -24,8 +24,7 @@ def _factor(A: Any) -> Array | None:
     A = as_floats(A.toarray() if sparse.issparse(A) else A, "A", ensure_all_finite=True)
     if A.shape[0] != A.shape[1]:
         return None
-    # Powers of two bring the diagonal near 1 exactly, so that the features' units do not matter.
-    units = np.ldexp(1.0, np.frexp(np.diag(A))[1] // 2)
+    units = _units(A.diagonal())
     balanced = A / units / units[:, None]
     with serial_blas:
         upper, pivots, rank, _ = dpstrf((balanced + balanced.T) / 2)
@@ -33,6 +32,19 @@ def _factor(A: Any) -> Array | None:
         factor[:rank, pivots - 1] = np.triu(upper[:rank])
         residual = abs(factor.T @ factor - balanced).max()
     return factor * units if residual <= (1e-5 if A.itemsize == 4 else 1e-10) else None
+
+
+def _units(diagonal: Array) -> Array:
+    """Powers of two that bring A's diagonal near 1, so that the features' units do not matter."""
+    return np.asarray(np.ldexp(1.0, np.frexp(diagonal)[1] // 2))
+
+
+def _unique_root(factor: Array, A: Any) -> Array:
+    """The symmetric root, in those units. Stored weights must not depend on a choice of pivots."""
+    units = _units(np.asarray(A.diagonal() if sparse.issparse(A) else np.diag(A), float))
+    with serial_blas:
+        _, values, axes = np.linalg.svd(factor / units, full_matrices=False)
+        return np.asarray(axes.T * values @ axes * units)
 
 
 class Bilinear(Kernel):
@@ -74,7 +86,9 @@ class Bilinear(Kernel):
         return cosine(self._whitened(pair))
 
     def _explicit_features(self, pair: Pair) -> Features | None:
-        return features.Mixed(features.Coordinates.of(pair), self._root(pair).T)
+        factor = self._root(pair)
+        root = pair.y.shared((Identity(self.A), "unique"), lambda _: _unique_root(factor, self.A))
+        return features.Mixed(features.Coordinates.of(pair), root.T)
 
     def _root(self, pair: Pair) -> Array:
         if pair.n_features != (size := np.shape(self.A)[0]):

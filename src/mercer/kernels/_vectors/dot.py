@@ -176,11 +176,13 @@ class Sigmoid(Kernel):
         gamma = default_gamma(self.gamma, pair)
         # Entries stay below 1 while the dot product's rounding grows with the rows' norms.
         left, right = map(np.sqrt, pair.per_sample("squared norms", _squared_norms))
-        reach = gamma * float(left.max(initial=0)) * float(right.max(initial=0))
+        dot_bound = gamma * float(left.max(initial=0)) * float(right.max(initial=0))
         signed = min(pair.x.rows.least, pair.y.rows.least) < 0
-        dot = _sliced_dot(pair, reach) if signed and reach > 1000 else pair.dot()
+        dot = _sliced_dot(pair, dot_bound) if signed and dot_bound > 1000 else pair.dot()
         argument = gamma * dot + self.coef0
-        return tanh(argument.in_double() if reach > 8 and (signed or self.coef0 < 0) else argument)
+        return tanh(
+            argument.in_double() if dot_bound > 8 and (signed or self.coef0 < 0) else argument
+        )
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "indefinite"
@@ -195,10 +197,10 @@ def _log_norms(own: Pair) -> Array:
     return logarithm(norms) + logarithm(divisors)
 
 
-def _sliced_dot(pair: Pair, reach: float) -> Expression:
+def _sliced_dot(pair: Pair, dot_bound: float) -> Expression:
     """x.y as a sum over slices of the rows' digits, each so short that its products are exact."""
     bits = (52 - pair.n_features.bit_length()) // 2
-    count = 1 + math.ceil(math.log2(min(reach, 1e40) / 1000) / bits)
+    count = 1 + math.ceil(math.log2(min(dot_bound, 1e40) / 1000) / bits)
 
     def cut(samples: Samples) -> list[Samples]:
         values = samples.rows.values

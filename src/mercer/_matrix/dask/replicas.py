@@ -27,7 +27,7 @@ class Parcel(WorkerPlugin):
         self.matrix: Gram | None = None
 
 
-class Residents:
+class Replicas:
     """The client's handle. Samples leave on first use, and workers drop them when it is freed."""
 
     def __init__(self, client: Client, gram: Gram) -> None:
@@ -37,7 +37,7 @@ class Residents:
         self._sending = threading.Lock()
 
     def names(self) -> tuple[str, ...]:
-        """What a task passes to `resident`."""
+        """What a task passes to `replica`."""
         with self._sending:
             self._names = self._names or self._send()
         return self._names
@@ -58,7 +58,7 @@ def _withdraw(client: Any, name: str) -> None:
         client.loop.add_callback(client.unregister_worker_plugin, name)
 
 
-def resident(names: tuple[str, ...]) -> Gram:
+def replica(names: tuple[str, ...]) -> Gram:
     """On a worker: the matrix of the whole collections."""
     parcels: list[Any] = [get_worker().plugins[name] for name in names]
     with _unpacking:
