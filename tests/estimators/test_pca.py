@@ -162,3 +162,12 @@ def test_extreme_scales(rng, scale, count):
 def test_the_rounding_of_a_float32_matrix_makes_no_components(rng):
     X = rng.normal(size=(200, 3)) + 10
     assert len(KernelPCA(kernel="precomputed").fit((X @ X.T).astype("f4")).eigenvalues_) == 3
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_components_may_be_dropped_and_flipped_after_the_fit(rng, kernel):
+    X = rng.normal(size=(60, 4)) + 5
+    model = KernelPCA(3, kernel=kernel).fit(X)
+    before = model.transform(X)
+    model.eigenvalues_, model.eigenvectors_ = model.eigenvalues_[:2], -model.eigenvectors_[:, :2]
+    np.testing.assert_allclose(model.transform(X), -before[:, :2], atol=1e-10)

@@ -326,6 +326,7 @@ def test_coef_is_that_of_linear_ridge(data, intercept, layout):
     [
         kernels.Polynomial(1, 0.5),
         kernels.Bilinear(np.eye(4) + 1),
+        kernels.Linear().on([2, 0]) + 3 * kernels.Linear().on(slice(2, None)),
         2 * kernels.Linear().scaled([1, 2, 3, 4]) + kernels.Linear() + 1,
     ],
     ids=repr,
@@ -342,7 +343,9 @@ def test_coef_gives_the_predictions_of_any_linear_kernel(data, kernel, n):
         )
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine", kernels.Linear().compose(np.sin)])
+@pytest.mark.parametrize(
+    "kernel", ["rbf", "poly", "cosine", kernels.Linear().compose(np.sin), kernels.Constant()]
+)
 def test_only_a_linear_kernel_has_coef(data, kernel):
     assert not hasattr(KernelRidge(), "coef_")
     with pytest.raises(AttributeError, match="needs a linear kernel"):
@@ -358,6 +361,21 @@ def test_a_model_follows_its_fitted_kernel_s_parameters(data):
     np.testing.assert_array_equal(
         model.predict(queries, return_std=True), fresh.predict(queries, return_std=True)
     )
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_an_edited_model_follows_its_formula_and_not_its_old_feature_weights(data, intercept):
+    X, Y, queries = data
+    model = KernelRidge(kernel=kernels.Polynomial(2, 0.5), fit_intercept=intercept).fit(X, Y)
+    model.predict(queries)
+    for edit in (
+        lambda: setattr(model, "dual_coef_", 2 * model.dual_coef_),
+        lambda: model.fit(X, Y).kernel_.set_params(degree=3),
+    ):
+        edit()
+        expected = model.kernel_(queries, X) @ model.dual_coef_ + model.intercept_
+        for each in pickle.loads(pickle.dumps(model)), model:
+            np.testing.assert_allclose(each.predict(queries), expected)
 
 
 def test_a_negative_variance_is_an_error():

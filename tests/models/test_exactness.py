@@ -11,6 +11,7 @@ from sklearn import kernel_ridge
 from sklearn.datasets import load_diabetes, load_wine
 
 from mercer import KernelRidge, KernelRidgeCV, kernels
+from mercer._models.ridge import dual
 
 pytestmark = pytest.mark.filterwarnings("error::scipy.linalg.LinAlgWarning")
 
@@ -159,6 +160,59 @@ def test_dependent_columns_without_alpha_get_the_least_weights(rng, features, in
     assert model.solver_ == "qr"
     assert_allclose(model.coef_, expected, atol=1e-12)
     assert_allclose(X.T @ model.dual_coef_, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "odd"),
+    [("poly", 9.97e36), ("linear", 1e101), (kernels.Linear().normalized(), 1e-200)],
+)
+def test_an_extreme_query_leaves_the_others_alone(kernel, odd):
+    X, y = price_table(100, 1e7)
+    model = KernelRidge(kernel=kernel).fit(X, y)
+    predictions = model.predict(np.vstack([X[:3], odd * X[3] / X[3, 0]]))
+    assert_allclose(predictions[:3], model.predict(X[:3]), rtol=1e-9)
+    assert odd > 1 or predictions[3] == pytest.approx(model.predict(X[3:4])[0], rel=1e-9)
+
+
+def test_a_query_whose_features_overflow_gets_its_normalised_value(rng):
+    X = rng.normal(size=(100, 2))
+    model = KernelRidge(kernel=kernels.Polynomial().normalized()).fit(X, X[:, 0])
+    assert_allclose(model.predict([[1e200, 1e200]]), model.predict([[1e20, 1e20]]))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("offset", "masked", "weight"), [(0, 1e15, 0), (1e12, 0, 0), (0, 1e9, 1e-40)]
+)
+def test_rows_without_weight_do_not_count_however_many_they_are(
+    rng, offset, masked, weight, layout
+):
+    X, counts = np.round(1024 * rng.normal(size=(1500, 3))) / 1024, np.arange(1500) % 10 == 0
+    y, model = X @ [1, 2, 3] + rng.normal(size=1500), KernelRidge(fit_intercept=True)
+    model.fit(layout(np.where(counts[:, None], X + offset, masked)), y, np.where(counts, 1, weight))
+    expected = linear_ridge(X[counts], y[counts], 1, intercept=True)
+    assert_allclose(model.predict(layout(X[counts] + offset)), expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_wide_fit_near_the_tolerance_is_measured_and_kept(rng, intercept, monkeypatch):
+    monkeypatch.delattr("mercer._models.ridge.fit.NormalEquations")
+    measured, by_features = [], dual._DualStage._by_features
+    monkeypatch.setattr(
+        dual._DualStage, "_by_features", lambda *a: measured.append(1) or by_features(*a)
+    )
+    rows, kernel, function = rng.normal(size=(50, 8)) + 20, *exact.NONLINEAR[1]
+    X, y = rows[:40], rows[:40, 0] + rng.normal(size=40)
+    model = KernelRidge(kernel=kernel, fit_intercept=intercept).fit(X, y)
+    assert measured
+    assert_exact(model, exact.Ridge(function, X, y, 1, None, intercept), rows, y)
+
+
+def test_dual_coefficients_give_the_predictions_as_well_as_float64_can(rng):
+    X = 100 * rng.normal(size=(1200, 4))
+    model = KernelRidge(1e-9).fit(X, X[:, 0] + 1e-4 * rng.normal(size=1200))
+    rounding = 1e-15 * abs(X) @ np.linalg.norm(X * model.dual_coef_[:, None], axis=0)
+    assert (abs(X @ (X.T @ model.dual_coef_) - model.predict(X)) < 10 * rounding).all()
 
 
 # Without features

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import cluster, decomposition, linear_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import CountVectorizer
@@ -14,7 +15,7 @@ from mercer import geometry, kernels
 from mercer._engine.source import Sweep
 from mercer._runtime import execution
 
-N = 6000
+N = 12_000
 
 
 @pytest.fixture
@@ -151,6 +152,23 @@ def test_kmeans(problem, rng):
     assert ours.inertia_ == pytest.approx(theirs.inertia_)
     assert_allclose(ours.transform(X), theirs.transform(F), atol=1e-7)
     assert mercer.KernelKMeans(4, kernel=kernel, n_init=2).fit(X).inertia_ < 1.1 * theirs.inertia_
+
+
+@linear_time
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_kmeans_keeps_the_detail_of_distant_clusters(rng, layout):
+    X = rng.normal(size=(N, 3))
+    X[N // 2 :, 0] += 1.7e9
+    model = mercer.KernelKMeans(4, kernel="linear", n_init=1, random_state=0).fit(layout(X))
+    centres = np.array([X[model.labels_ == c].mean(axis=0) for c in range(4)])
+    assert model.inertia_ == pytest.approx(((X - centres[model.labels_]) ** 2).sum())
+    assert_allclose(model.transform(layout(X)), cdist(X, centres), rtol=1e-12, atol=1e-4)
+
+
+def test_the_rounding_of_computed_features_is_no_variance(rng):
+    X = abs(rng.normal(size=(1500, 1))) * [1, 2, 3]
+    assert not len(mercer.KernelPCA(kernel="cosine").fit(X).eigenvalues_)
+    assert geometry.alignment(X, X, kernel="cosine") == 0
 
 
 def unbiased_hsic(F, G):

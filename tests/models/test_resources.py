@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import linalg
+from scipy import linalg, sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 import mercer
@@ -116,6 +116,19 @@ def test_many_targets_stay_within_max_memory(rng, options):
     with mercer.config_context(max_memory=5e7):
         assert peak_bytes(lambda: model.fit(X, Y)) < 5e7
     assert_allclose(model.predict(X) + model.alpha * model.dual_coef_, Y, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [2**18, 2**31 - 2])
+def test_very_wide_sparse_rows_stay_within_max_memory(rng, width):
+    columns = np.sort(rng.integers(0, width // 8, (3000, 8)) + width // 8 * np.arange(8))
+    X = sparse.csr_array(
+        (np.ones(columns.size), columns.ravel(), 8 * np.arange(3001)), (3000, width)
+    )
+    model = mercer.KernelRidgeClassifier()
+    with mercer.config_context(max_memory=5e7):
+        assert peak_bytes(lambda: mercer.GramOperator(X) @ np.ones((3000, 60))) < 5e7
+        assert peak_bytes(lambda: model.fit(X, np.arange(3000) % 40).predict(X)) < 5e7
+    assert model.score(X, np.arange(3000) % 40) == 1
 
 
 def test_iteration_takes_thousands_of_targets_a_few_at_a_time(rng, monkeypatch):

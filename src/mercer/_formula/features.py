@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer._data.samples import Samples
+from mercer._data.tables import as_table
 from mercer._formula.pair import Pair
 from mercer._runtime import rates
 from mercer._types import Array, Indices
@@ -23,11 +24,10 @@ Index = slice | Indices
 # Products and powers of kernels have features up to these limits.
 MAX_MONOMIALS = 50_000
 MAX_DEGREE = 32
-# Features are used if their size is within this factor of 1, so that sums of squares are safe.
+# Models are fitted from features within this factor of 1, whose sums of squares are safe.
 RANGE = 1e100
 
-_ORIGIN_ROWS = 15
-_FAR = 16  # times a column's interquartile range, from where an offset costs digits
+_FAR = 32  # times half a column's interquartile range, from where an offset costs digits
 
 
 class Features(abc.ABC):
@@ -51,10 +51,10 @@ class Features(abc.ABC):
         rows = self.rows(index)
         return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
 
-    def near_origin(self) -> "Features":
+    def about(self, rows: Indices) -> "Features":
         """The features less a fixed vector, where that keeps an offset from rounding them.
 
-        The vector depends on the right side of the pair alone. Centering removes it.
+        The vector lies among these `rows` of the right side of the pair. Centering removes it.
         """
         return self
 
@@ -69,7 +69,7 @@ class Features(abc.ABC):
     def times(self, factor: float) -> "Features":
         if factor == 1:
             return self
-        return Scaled(self, np.full(self.width, factor))
+        return ColumnScaled(self, np.full(self.width, factor))
 
     @property
     def is_in_range(self) -> bool:
@@ -82,11 +82,11 @@ class Features(abc.ABC):
         self.seconds = other.seconds + other.filled * rates.ARRAY_PASS
 
 
-class Coordinates(Features):
-    """Rows that are there already: constant ones, or coordinates like those of `reference`."""
+class Rows(Features):
+    """Rows that are there already."""
 
-    def __init__(self, values: Any, magnitude: float, reference: Samples | None = None) -> None:
-        self._values, self._reference = values, reference
+    def __init__(self, values: Any, magnitude: float) -> None:
+        self._values = values
         self.count, self.width = values.shape
         self.is_sparse, self.magnitude = sparse.issparse(values), magnitude
         self.filled = values.size / max(self.count, 1)
@@ -94,38 +94,45 @@ class Coordinates(Features):
 
     @classmethod
     def of(cls, pair: Pair) -> Features:
-        """The samples on the left of a pair, with its scales."""
-        _ = pair.n_features
-        rows = cls(pair.x.rows.values, pair.x.rows.magnitude, pair.y)
-        return rows if pair.scales is None else Scaled(rows, pair.scales)
+        """Those that a kernel has made from the samples on the left."""
+        return cls(pair.x.rows.values, pair.x.rows.magnitude)
 
     def rows(self, index: Index) -> Any:
         is_all = isinstance(index, slice) and len(range(self.count)[index]) == self.count
         return (self._values if is_all else self._values[index]).astype(float, copy=False)
 
-    def near_origin(self) -> Features:
-        if self._reference is None:
-            return self
-        origin = self._reference.shared("origin", _far_medians)
-        return self if origin is None else _Shifted(self, origin)
 
+class _Constant(Rows):
     def is_linear_in(self, samples: Samples) -> bool:
-        return self._reference is None or self._reference.root is samples.root
+        return True
 
     def slopes(self, weights: Array) -> Array | float:
-        return 0.0 if self._reference is None else weights
+        return 0.0
 
 
-def _far_medians(samples: Samples) -> Array | None:
-    """The medians of a few rows, in the columns that lie far from 0. None if none does."""
-    values = samples.rows.values
-    few = values[:: max(1, len(samples) // _ORIGIN_ROWS)]
-    columns = np.unique(few.indices) if sparse.issparse(few) else slice(None)
-    few = np.sort(few[:, columns].toarray() if sparse.issparse(few) else few, axis=0).astype(float)
-    low, median, high = (few[len(few) * quarters // 4] for quarters in (1, 2, 3))
-    origin = np.zeros(values.shape[1])
-    origin[columns] = np.where(np.abs(median) > _FAR * (high - low), median, 0)
-    return origin if origin.any() else None
+class _Coordinates(Rows):
+    """The samples' own columns. They alone are exact, so only they gain by losing an offset."""
+
+    def __init__(self, pair: Pair) -> None:
+        super().__init__(pair.x.rows.values, pair.x.rows.magnitude)
+        self._reference = pair.y
+
+    def about(self, rows: Indices) -> Features:
+        few = self._reference.rows.values[rows]
+        if is_sparse := sparse.issparse(few):
+            columns, places = np.unique(few.indices, return_inverse=True)
+            few = sparse.csr_array((few.data, places, few.indptr), (len(rows), len(columns) + 1))
+            few = few.toarray()[:, :-1]
+        few = np.sort(few, axis=0).astype(float)
+        low, median, high = (few[len(few) * quarters // 4] for quarters in (1, 2, 3))
+        (far,) = (np.abs(median) / _FAR > high / 2 - low / 2).nonzero()
+        return Shifted(self, columns[far] if is_sparse else far, median[far]) if len(far) else self
+
+    def is_linear_in(self, samples: Samples) -> bool:
+        return self._reference.root is samples.root
+
+    def slopes(self, weights: Array) -> Array | float:
+        return weights
 
 
 class _LinearMap(Features):
@@ -133,9 +140,9 @@ class _LinearMap(Features):
 
     _inner: Features
 
-    def near_origin(self) -> Self:
+    def about(self, rows: Indices) -> Self:
         twin = copy.copy(self)
-        twin._inner = self._inner.near_origin()
+        twin._inner = self._inner.about(rows)
         twin.seconds += twin._inner.seconds - self._inner.seconds
         return twin
 
@@ -143,23 +150,49 @@ class _LinearMap(Features):
         return self._inner.is_linear_in(samples)
 
 
-class _Shifted(_LinearMap):
-    def __init__(self, inner: Features, origin: Array) -> None:
-        self._inner, self._origin = inner, origin
-        self._like(inner, max(inner.magnitude, float(np.abs(origin).max())))
+class Shifted(_LinearMap):
+    """Some columns less an origin for each."""
+
+    def __init__(self, inner: Features, columns: Indices, origins: Array) -> None:
+        self._inner, self._columns, self._origins = inner, columns, origins
+        self._like(inner, max(inner.magnitude, float(np.abs(origins).max())))
 
     def rows(self, index: Index) -> Any:
         rows = self._inner.rows(index)
         if not self.is_sparse:
-            return rows - self._origin
-        ones = sparse.csr_array(np.ones((rows.shape[0], 1)))
-        return rows - ones @ sparse.csr_array(self._origin[None])
+            origin = np.zeros(self.width)
+            origin[self._columns] = self._origins
+            return rows - origin
+        count, each = rows.shape[0], len(self._columns)
+        entries = np.tile(self._origins, count), np.tile(self._columns, count)
+        return rows - sparse.csr_array((*entries, each * np.arange(count + 1)), rows.shape)
 
     def slopes(self, weights: Array) -> Array | float:
         return self._inner.slopes(weights)
 
 
-class Scaled(_LinearMap):
+class OfColumns(_LinearMap):
+    """The features of `selection`, which is the columns at `places` of the samples `whole`."""
+
+    def __init__(self, inner: Features, selection: Samples, whole: Samples, places: Any) -> None:
+        self._inner, self._selection, self._whole, self._places = inner, selection, whole, places
+        self._like(inner, inner.magnitude)
+        self.seconds = inner.seconds
+
+    def rows(self, index: Index) -> Any:
+        return self._inner.rows(index)
+
+    def is_linear_in(self, samples: Samples) -> bool:
+        return self._whole.root is samples.root and self._inner.is_linear_in(self._selection)
+
+    def slopes(self, weights: Array) -> Array | float:
+        table = as_table(self._whole.data, object)
+        slopes = np.zeros((table.shape[1], weights.shape[1]))
+        np.add.at(slopes, np.arange(len(slopes))[self._places], self._inner.slopes(weights))
+        return slopes
+
+
+class ColumnScaled(_LinearMap):
     """Each feature times its own factor."""
 
     def __init__(self, inner: Features, factors: Array) -> None:
@@ -235,8 +268,8 @@ class _Joined(Features):
             return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
         return np.hstack(parts)
 
-    def near_origin(self) -> Features:
-        return _Joined(*(part.near_origin() for part in self._parts))
+    def about(self, rows: Indices) -> Features:
+        return _Joined(*(part.about(rows) for part in self._parts))
 
     def is_linear_in(self, samples: Samples) -> bool:
         return all(part.is_linear_in(samples) for part in self._parts)
@@ -254,7 +287,7 @@ class _Products(Features):
     def __init__(self, first: Features, second: Features) -> None:
         self._first, self._second, self.count = first, second, first.count
         self.filled = self.width = first.width * second.width
-        self.magnitude = first.magnitude * second.magnitude
+        self.magnitude = _product_magnitude(first, second)
         self.seconds = first.seconds + second.seconds + self.width * rates.ARRAY_PASS
 
     def rows(self, index: Index) -> Any:
@@ -271,7 +304,7 @@ class _Monomials(Features):
     def __init__(self, base: Features, degree: int) -> None:
         self._base, self._degree, self.count = base, degree, base.count
         self.filled = self.width = math.comb(base.width + degree - 1, degree)
-        self.magnitude = math.prod([base.magnitude] * degree)
+        self.magnitude = _product_magnitude(*[base] * degree)
         self.seconds = base.seconds + self.width * rates.ARRAY_PASS
 
     def rows(self, index: Index) -> Any:
@@ -294,10 +327,17 @@ class _Monomials(Features):
         return monomials.T
 
 
+def coordinates(pair: Pair) -> Features:
+    """The columns of the samples on the left, with the pair's scales."""
+    _ = pair.n_features
+    rows = _Coordinates(pair)
+    return rows if pair.scales is None else ColumnScaled(rows, pair.scales)
+
+
 def constant(pair: Pair, value: float) -> Features:
     """The one feature of a constant kernel."""
     root = math.sqrt(value)
-    return Coordinates(np.full((len(pair.x), 1), root), root)
+    return _Constant(np.full((len(pair.x), 1), root), root)
 
 
 def joined(first: Features, second: Features | None) -> Features | None:
@@ -307,17 +347,21 @@ def joined(first: Features, second: Features | None) -> Features | None:
 def products(first: Features, second: Features | None) -> Features | None:
     if second is None or first.width * second.width > MAX_MONOMIALS:
         return None
-    return _Products(first, second) if first.is_in_range and second.is_in_range else None
+    return _Products(first, second)
 
 
 def power(base: Features | None, degree: float) -> Features | None:
-    if base is None or degree not in range(1, MAX_DEGREE + 1) or not base.is_in_range:
+    if base is None or degree not in range(1, MAX_DEGREE + 1):
         return None
-    if degree == 1:
-        return base
-    monomials = _Monomials(base, int(degree))
-    underflows = base.magnitude and not monomials.magnitude
-    return None if monomials.width > MAX_MONOMIALS or underflows else monomials
+    powers = base if degree == 1 else _Monomials(base, int(degree))
+    return powers if powers is base or powers.width <= MAX_MONOMIALS else None
+
+
+def _product_magnitude(*factors: Features) -> float:
+    """Infinity stands for any way of leaving the range, also in a factor or by underflow."""
+    product = math.prod(factor.magnitude for factor in factors)
+    underflows = not product and all(factor.magnitude for factor in factors)
+    return product if all(factor.is_in_range for factor in factors) and not underflows else math.inf
 
 
 def _with_values(rows: Any, values: Array) -> Any:

@@ -56,13 +56,16 @@ class Center:
 
     @property
     def size(self) -> float:
-        """About what centering takes off each entry, and so the scale of the rounding it leaves."""
+        """About what centering takes off each entry, and so the scale of the rounding it leaves.
+
+        It is that of the matrices which `centered` has given so far.
+        """
         if self._mean is not None:
             return float(self._mean @ self._mean)
         return 2 * float(np.abs(self._own[0]).mean())
 
     def _factored(self, gram: Gram) -> Factored | None:
-        factored = gram.factored(gram.tiles(Form.FOR_CENTERING), near_origin=True)
+        factored = gram.factored(gram.tiles(Form.FOR_CENTERING), is_shifted=True)
         if factored and self._mean is None:
             self._mean = factored.right.take(self._rows).centered(self._weights).mean
         return factored

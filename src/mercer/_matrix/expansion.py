@@ -11,8 +11,7 @@ from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.operator import SparseColumns
 from mercer._runtime import rates
-from mercer._runtime.memory import fits_in_memory
-from mercer._types import Array
+from mercer._types import Array, Indices
 from mercer.kernels._base import Kernel
 
 _FEW_COLUMNS = 16  # sparse coefficients with so few are quicker as an array
@@ -24,7 +23,7 @@ class Expansion:
 
     Without an `anchor`, `offset` is b. With one, the coefficients add up to 0 and `offset` is
     f at the sample of that position. That stays accurate far from the origin, and holds whichever
-    formula for centering the kernel has.
+    formula for centering the kernel has. Features are then taken about that sample.
 
     `weights` are sum_i coef_i phi(x_i), from a fit that found them more accurately than the
     coefficients can tell.
@@ -53,23 +52,32 @@ class Expansion:
 
     def __call__(self, queries: Gram) -> Array:
         """The values at ``queries.x``, whose other side must be this expansion's samples."""
-        is_anchored = self.anchor is not None
-        features = self.feature_weights is not None and queries.features(is_anchored)
-        if features:
-            assert self.feature_weights is not None
-            values, constant = (
-                FeatureMatrix(features) @ self.feature_weights,
-                self._feature_constant,
-            )
-        else:
-            form = Form.FOR_CENTERING if is_anchored else Form.PLAIN
-            values, constant = self.kernel_sums(queries, form), self._kernel_constant
-        values += constant
+        if (weights := self.feature_weights) is None:
+            return self._by_kernel(queries)
+        features = queries.features(self.origin)
+        assert features is not None  # a kernel has them for any samples, or for none
+        values = FeatureMatrix(features) @ weights
+        values += self._feature_constant
+        if not np.isfinite(values).all():
+            # A feature has overflowed, though a normalised kernel's own values cannot.
+            rows = np.unique(np.nonzero(~np.isfinite(values))[0])
+            values[rows] = self._by_kernel(queries.block(rows, None))
+        return values
+
+    @property
+    def origin(self) -> Indices | None:
+        return None if self.anchor is None else np.array([self.anchor])
+
+    def _by_kernel(self, queries: Gram) -> Array:
+        values = self.kernel_sums(
+            queries, Form.PLAIN if self.anchor is None else Form.FOR_CENTERING
+        )
+        values += self._kernel_constant
         return values
 
     def kernel_sums(self, queries: Gram, form: Form) -> Array:
         """sum_i coef_i k(x, x_i), in that form of the kernel."""
-        matrix = queries.operator(form)
+        matrix = queries.formula_operator(form)
         if isinstance(self._columns, np.ndarray):
             return matrix.multiply(self._columns)
         sums = np.zeros((self.coef.shape[1], matrix.shape[0]))
@@ -96,13 +104,14 @@ class Expansion:
 
     def slopes(self) -> Array | None:
         """The derivative of each function by each column of the samples, if all are constant."""
-        features = self.gram.features(self.anchor is not None)
+        features = self.gram.features(self.origin)
         if features is None or not features.is_linear_in(self.gram.y):
             return None
         weights = self.weights
         if weights is None:
             weights = FeatureMatrix(features).transposed_product(self.coef)
-        return np.asarray(features.slopes(weights))
+        slopes = features.slopes(weights)
+        return slopes if isinstance(slopes, np.ndarray) else None  # a constant has no columns
 
     @functools.cached_property
     def feature_weights(self) -> Array | None:
@@ -110,10 +119,12 @@ class Expansion:
         count, n_columns = self.coef.shape
         if self.weights is not None or count < _LEAST_SAMPLES:
             return self.weights
-        features = self.gram.features(self.anchor is not None)
-        if features is None or not fits_in_memory(32.0 * features.width * n_columns):
+        features = self.gram.features(self.origin)
+        if (
+            features is None
+            or (matrix := FeatureMatrix(features)).columns_at_once(n_columns) < n_columns
+        ):
             return None
-        matrix = FeatureMatrix(features)
         by_features = matrix.sweep_seconds + n_columns * matrix.column_seconds
         if by_features > count**2 * (self.gram.tiles().cost.entry + n_columns * rates.MULTIPLY):
             return None
@@ -130,7 +141,7 @@ class Expansion:
 
     @property
     def _anchor_row(self) -> Gram:
-        return self.gram.block(np.array([self.anchor]), None)
+        return self.gram.block(self.origin, None)
 
     @functools.cached_property
     def _kernel_constant(self) -> Array | float:
@@ -142,6 +153,6 @@ class Expansion:
     def _feature_constant(self) -> Array | float:
         if self.anchor is None:
             return self.offset
-        features = self._anchor_row.features(near_origin=True)
+        features = self._anchor_row.features(self.origin)
         assert features is not None
         return np.asarray(self.offset - (features.rows(slice(None)) @ self.feature_weights)[0])

@@ -57,6 +57,8 @@ class Factored(Operator):
 
     def is_quicker(self, n_columns: int = 1) -> bool:
         """Whether a product takes less time through the features than through the entries."""
+        if not self.left.columns_at_once(1):
+            return False
         multiplications = self.shape[0] * self.shape[1] * n_columns
         return (
             self.cost.product(n_columns) < self.entries_seconds + multiplications * rates.MULTIPLY
@@ -66,7 +68,7 @@ class Factored(Operator):
         if not self.is_quicker(columns.shape[1]):
             return self._entries().multiply(columns, transposed)
         outer, inner = (self.right, self.left) if transposed else (self.left, self.right)
-        product = outer @ inner.transposed_product(columns)
+        product = outer.kernel_product(inner, columns)
         if self._drifts:
             down, across = self._drifts()[:: -1 if transposed else 1]
             product += down[:, None] * np.einsum("ic->c", columns, dtype=float)

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from mercer._engine.simd.loops import Term
-from mercer._engine.sources.dense import Direct
-from mercer._formula.features import Features, Subset
+from mercer._data.samples import Samples
+from mercer._formula.features import Features, Shifted, Subset
+from mercer._formula.pair import Pair
 from mercer._matrix.arrays import add_cross_product, mirrored
 from mercer._runtime import rates, sweeps
 from mercer._runtime.execution import for_each, serial_blas
@@ -22,11 +22,14 @@ _SPARSE_BAND_ENTRIES = 2**19
 _LEAST_BAND_ROWS = 256  # so that products with many features run at BLAS's speed
 _PARTIAL_SUM_ENTRIES = 2**19  # of all the bands whose results wait to be added up
 _KEPT_SHARE = 0.25  # of the memory budget, for rows that take time to make
+_FEATURE_COLUMN_BYTES = 24  # a sum, and the two parts that are being added to it
+_BAND_BYTES, _BAND_ENTRY_BYTES = 2**25, 256  # a band and its copies take a small share of that
+_LARGE_MEAN = 0.25  # of the largest feature
 _FOLDED_ROWS = 64  # NumPy reduces a narrow array quickly only as a wide one
 
 
 class FeatureMatrix:
-    """The rows phi(x_i) - mean. The mean is never taken off the rows, so sparse ones stay sparse.
+    """The rows phi(x_i) - mean. The mean comes off the results, so sparse rows stay sparse.
 
     Bands run on the engine's threads, and their results are added in a fixed order.
     """
@@ -36,7 +39,11 @@ class FeatureMatrix:
         self.shape = features.count, features.width
         entries = _SPARSE_BAND_ENTRIES if features.is_sparse else _BAND_ENTRIES
         filled = max(features.filled, 1)
-        step = max(entries / filled, min(_LEAST_BAND_ROWS, memory_budget(2**25) / 256 / filled), 1)
+        step = max(
+            entries / filled,
+            min(_LEAST_BAND_ROWS, memory_budget(_BAND_BYTES) / _BAND_ENTRY_BYTES / filled),
+            1,
+        )
         self._bands = [
             slice(first, first + int(step)) for first in range(0, features.count, int(step))
         ]
@@ -119,6 +126,20 @@ class FeatureMatrix:
             product -= self.mean[:, None] * np.einsum("ic->c", columns, dtype=float)
         return product
 
+    def columns_at_once(self, wanted: int) -> int:
+        """For how many of that many columns a number for each feature fits in memory."""
+        each = _FEATURE_COLUMN_BYTES * self.shape[1] / _KEPT_SHARE
+        return int(memory_budget(wanted * each) / each)
+
+    def kernel_product(self, other: "FeatureMatrix", columns: Array) -> Array:
+        """F G' V, for as many columns at a time as fit in memory."""
+        count = columns.shape[1]
+        step = max(self.columns_at_once(count), 1)
+        if step >= count:
+            return self @ other.transposed_product(columns)
+        parts = (columns[:, first : first + step] for first in range(0, count, step))
+        return np.hstack([self @ other.transposed_product(part) for part in parts])
+
     def gramian(self, weights: Array | None = None) -> Array:
         """F' diag(weights) F."""
         return self.cross_product(self, weights)
@@ -131,6 +152,10 @@ class FeatureMatrix:
             f"Products of {shape[0]} by {shape[1]} features",
             "Use fewer.",
         )
+        left = self._subtracted()
+        right = left if other is self else other._subtracted()
+        if left is not self or right is not other:
+            return left.cross_product(right, weights)
         product = self._raw_cross_product(other, None if weights is None else np.sqrt(weights))
         if other.mean is not None:
             product -= np.outer(self._sums(weights), other.mean)
@@ -139,6 +164,17 @@ class FeatureMatrix:
             centered = other._sums(weights) - (0 if other.mean is None else total * other.mean)
             product -= np.outer(self.mean, centered)
         return product
+
+    def _subtracted(self) -> "FeatureMatrix":
+        """With the mean off the rows themselves, if it is so large that squares would cancel."""
+        features, mean = self.features, self.mean
+        if (
+            mean is None
+            or features.is_sparse
+            or np.abs(mean).max() <= _LARGE_MEAN * features.magnitude
+        ):
+            return self
+        return FeatureMatrix(Shifted(features, np.arange(len(mean)), mean))
 
     def _sums(self, weights: Array | None) -> Array:
         """Of each column, with the mean left on."""
@@ -186,7 +222,7 @@ class FeatureMatrix:
                 :, None
             ]
 
-        return self._stacked(squares, 2)[:, 0]
+        return self._stacked(squares, 1)[:, 0]
 
     def column_squares(self, weights: Array) -> Array:
         """The weighted sum of each column's squares, before the mean is taken off."""
@@ -199,14 +235,13 @@ class FeatureMatrix:
 
     def squared_distances(self, points: Array) -> Array:
         """From each row, with its mean left on, to each of the `points`."""
-        if self.features.is_sparse:
-            own = self.about(None)
-            squares = own.row_squares()[:, None] - 2 * (own @ points.T) + (points**2).sum(axis=1)
-            return np.asarray(np.maximum(squares, 0))
-        points = np.ascontiguousarray(points)
-        squares = np.empty((self.shape[0], len(points)))
-        for band, rows in self.bands():  # differences cannot cancel, as the expansion above can
-            squares[band] = sweeps.entries(Direct(Term.SQUARED, np.ascontiguousarray(rows), points))
+        right, squares = (
+            Samples.check(points, "the centres", True),
+            np.empty((self.shape[0], len(points))),
+        )
+        for band, rows in self.bands():
+            pair = Pair(Samples.check(rows, "the features", True), right)
+            squares[band] = sweeps.entries(pair.compile(pair.squared_distance(), "distance"))
         return squares
 
     # Passes over the bands
@@ -227,14 +262,17 @@ class FeatureMatrix:
 
     def _stacked(self, function: Callable[[slice, Any], Array], n_columns: int) -> Array:
         """``function(band, rows)`` of all the bands, one under the other."""
-        if len(self._bands) == 1:
-            return self._summed(function, (), n_columns)
         result, count = np.empty((self.shape[0], n_columns)), len(self._bands)
 
+        @np.errstate(over="ignore", invalid="ignore")  # queries may be of any size
         def fill(k: int) -> None:
             result[self._bands[k]] = function(self._bands[k], self._rows(k))
 
-        for_each(fill, count, count * self._band_seconds(n_columns))
+        if count == 1:
+            with serial_blas:
+                fill(0)
+        else:
+            for_each(fill, count, count * self._band_seconds(n_columns))
         return result
 
     def _summed(

@@ -25,6 +25,7 @@ from mercer.kernels._base import Kernel
 _LEAST_FACTORED_ENTRIES = 100_000
 _LEAST_FACTORED_SIDE = 4
 _TYPICAL_SAMPLES = 16
+_GOLDEN_STEP = (5**0.5 - 1) / 2
 _OUTLYING = 1e4  # times the median squared distance from the most central sample
 
 Offsets = tuple[Array, Array]
@@ -83,49 +84,49 @@ class Gram:
         """The operator with the quickest products. `offsets` come off its rows and columns."""
         tiles = self.tiles(form)
         is_shifted = form is Form.FOR_CENTERING and not self.kernel._centers_plainly
-        factored = self.factored(tiles, near_origin=is_shifted)
-        local = factored or self._by_terms(tiles, form)
-        if offsets is not None:
-            local = Offset(local, *offsets)
-        if self.cluster is None or factored:
-            return local
-        return self.cluster.place(local, self, form, offsets)
+        if factored := self.factored(tiles, is_shifted):
+            return factored if offsets is None else Offset(factored, *offsets)
+        return self._placed(self._by_terms(tiles, form), form, offsets)
 
-    def features(self, near_origin: bool = False) -> Features | None:
-        """Those of `x`, if the kernel has any and float64 can square them.
+    def formula_operator(self, form: Form, offsets: Offsets | None = None) -> Operator:
+        """As `operator`, but never through features.
 
-        `near_origin` takes a fixed vector off them, for whoever will centre them anyway.
+        Those are taken about the bulk of `y`, which rounds the rest if only the rest has weight.
+        """
+        return self._placed(self._by_terms(self.tiles(form), form), form, offsets)
+
+    def features(self, origin: Indices | None = None) -> Features | None:
+        """Those of `x`, if the kernel has any. Training samples need features that can be squared.
+
+        With an `origin` among these rows of `y`, they are for whoever will centre them anyway.
         """
         features = self.kernel._explicit_features(Pair(self.x, self.y))
-        if features is None:
+        if features is None or (self.x.root is self.y.root and not features.is_in_range):
             return None
-        # Tiny queries do no harm, as nothing is learnt from them.
-        is_tiny_query = self.x.root is not self.y.root and features.magnitude < 1
-        if not (features.is_in_range or is_tiny_query):
-            return None
-        return features.near_origin() if near_origin else features
+        return features if origin is None else features.about(origin)
 
-    def factored(self, tiles: Tiled, near_origin: bool) -> Factored | None:
+    def factored(self, tiles: Tiled, is_shifted: bool) -> Factored | None:
         """The matrix of `tiles` through its features, if that makes products quicker."""
         n_rows, n_cols = tiles.shape
         if n_rows * n_cols < _LEAST_FACTORED_ENTRIES or min(n_rows, n_cols) < _LEAST_FACTORED_SIDE:
             return None
-        if (own := self.features(near_origin)) is None:
+        origin = spread_rows(n_cols) if is_shifted else None
+        if (own := self.features(origin)) is None or not own.is_in_range:
             return None
         left = right = FeatureMatrix(own).kept()
         if not self.symmetric:
-            if (theirs := self.between(self.y).features(near_origin)) is None:
+            if (theirs := self.between(self.y).features(origin)) is None:
                 return None
             right = FeatureMatrix(theirs).kept()
-        drifts = functools.partial(self._drifts, tiles, left, right) if near_origin else None
+        drifts = functools.partial(self._drifts, tiles, left, right) if is_shifted else None
         factored = Factored(self.kernel, left, right, lambda: tiles, tiles.cost.entry, drifts)
         return factored if factored.is_quicker() else None
 
-    def typical_samples(self, count: int = _TYPICAL_SAMPLES) -> Indices:
+    def typical_samples(
+        self, weights: Array | None = None, count: int = _TYPICAL_SAMPLES
+    ) -> Indices:
         """Up to `count` of `y` that are no outliers in feature space, the most central first."""
-        size = len(self.y)
-        # Steps of the golden ratio spread over the rows, and keep no period that those may have.
-        chosen = np.unique((np.arange(count) * 0.6180339887498949 % 1 * size).astype(np.intp))
+        chosen = spread_rows(len(self.y), count, weights)
         values = Gram(self.kernel, self.y.take(chosen)).tiles(Form.FOR_CENTERING).toarray() / 4
         squares = np.abs(values.diagonal() + values.diagonal()[:, None] - 2 * values)
         medians = np.sort(squares, axis=1)[:, len(chosen) // 2]
@@ -133,6 +134,10 @@ class Gram:
         distances = squares[order[0], order]
         typical: Indices = chosen[order[distances / _OUTLYING <= medians[order[0]]]]
         return typical
+
+    def _placed(self, local: Operator, form: Form, offsets: Offsets | None) -> Operator:
+        local = local if offsets is None else Offset(local, *offsets)
+        return local if self.cluster is None else self.cluster.place(local, self, form, offsets)
 
     def _formula(self, form: Form) -> Callable[[Pair], Expression]:
         kernel = self.kernel
@@ -164,6 +169,18 @@ class Gram:
         down = across if self.symmetric else beyond_features(tiles, left)
         at_central = across[central] / 2
         return down - at_central, across - at_central
+
+
+def spread_rows(size: int, count: int = _TYPICAL_SAMPLES, weights: Array | None = None) -> Indices:
+    """Up to `count` distinct positions, in proportion to the weights.
+
+    Steps of the golden ratio spread evenly, and fall in with no period that the rows may have.
+    """
+    points = np.arange(1, count + 1) * _GOLDEN_STEP % 1
+    if weights is None:
+        return np.unique((points * size).astype(np.intp))
+    totals = np.cumsum(weights / weights.max())
+    return np.unique(np.searchsorted(totals, points * totals[-1]))
 
 
 def _term(formula: Callable[[Pair], Expression], place: int, pair: Pair) -> Expression:

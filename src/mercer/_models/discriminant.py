@@ -42,9 +42,10 @@ def fit_discriminants(gram: Gram, codes: Indices, weights: Array, alpha: float) 
     contrasts = linalg.null_space(roots.T) / roots
     targets = contrasts[codes]
     fit = fit_ridge(gram, targets, alpha, weights, intercept=True)
-    if fit.residual > _WORST_RESIDUAL:
-        raise lost_in_rounding(alpha)
     expansion = fit.expansion
+    # The scatter within the classes comes from the dual equations, so those must hold.
+    if expansion.weights is None and fit.residual > _WORST_RESIDUAL:
+        raise lost_in_rounding(alpha)
     class_sums = np.zeros(contrasts.shape)
     np.add.at(class_sums, codes, weights[:, None] * expansion(gram))
     # Either part may be tiny, so neither is taken as I less the other.

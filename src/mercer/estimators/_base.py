@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer._data.samples import Samples, result_type
+from mercer._data.samples import Identity, Samples, result_type
 from mercer._matrix.dask import gathered, placed
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
@@ -38,6 +38,8 @@ class KernelEstimator(Versioned, BaseEstimator):
     kernel_: Kernel
     _prepared: Prepared
 
+    # What a stored expansion was computed from. A user may replace these, as in scikit-learn.
+    _expansion_sources: ClassVar[tuple[str, ...]] = ()
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "kernel": [StrOptions({*NAMED, "precomputed"}), callable],
         "gamma": [Interval(Real, 0, None, closed="left"), StrOptions({"median"}), None],
@@ -58,12 +60,31 @@ class KernelEstimator(Versioned, BaseEstimator):
         return super()._get_param_names()  # it inspects the signature, on each fit
 
     def _state(self) -> State:
-        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+        state = {name: value for name, value in vars(self).items() if name != "_prepared"}
+        return (
+            state | {"_is_edited": True}
+            if "kernel_" in state and not self._is_as_fitted()
+            else state
+        )
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
         if "kernel_" in state:
             self._prepared = Prepared()
+            self._note_as_fitted()
+
+    def _present_fit(self) -> tuple[Any, ...]:
+        sources = (Identity(vars(self).get(name)) for name in self._expansion_sources)
+        return self.kernel_._cache_key, *sources
+
+    def _note_as_fitted(self) -> None:
+        self._prepared.as_fitted = (
+            None if self.__dict__.pop("_is_edited", False) else self._present_fit()
+        )
+
+    def _is_as_fitted(self) -> bool:
+        """False once the kernel or the coefficients differ from those of a stored expansion."""
+        return not self._expansion_sources or self._prepared.as_fitted == self._present_fit()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -86,6 +107,7 @@ class KernelEstimator(Versioned, BaseEstimator):
         before = vars(self).copy()
         try:
             yield self._training_gram(X, copy_samples)
+            self._note_as_fitted()
         except BaseException:
             self.__dict__ = before
             raise
@@ -126,7 +148,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     def _derived(self, name: str, attributes: list[str], make: Callable[[], T]) -> T:
         """``make()``, made anew only if one of these attributes has been replaced."""
         own = vars(self)
-        return self._prepared.get(name, [own[attribute] for attribute in attributes], make)
+        return self._prepared.get(name, [own.get(attribute) for attribute in attributes], make)
 
     def _follow_kernel(self) -> None:
         """Drop what was prepared, if the fitted kernel has since been changed."""
@@ -146,15 +168,27 @@ class KernelEstimator(Versioned, BaseEstimator):
         samples: str,
         coef: str,
         as_columns: Callable[[Array], Array],
+        edited: Callable[[Samples, Array], Expansion] | None = None,
         name: str = "_expansion",
     ) -> Expansion:
-        """From the attributes of these names. ``as_columns(coef)`` has a row for each sample."""
+        """From the attributes of these names. ``as_columns(coef)`` has a row for each sample.
+
+        If the model has been edited, its feature weights no longer hold, and `edited` builds it.
+        """
 
         def make() -> Expansion:
-            columns = as_columns(getattr(self, coef))
-            return Expansion(self.kernel_, self._kept(samples), columns, **getattr(self, name))
+            kept, columns, terms = (
+                self._kept(samples),
+                as_columns(getattr(self, coef)),
+                getattr(self, name),
+            )
+            if self._is_as_fitted():
+                return Expansion(self.kernel_, kept, columns, **terms)
+            if edited is not None:
+                return edited(kept, columns)
+            return Expansion(self.kernel_, kept, columns, terms["offset"], terms["anchor"])
 
-        return self._derived(name, [samples, coef, name], make)
+        return self._derived(name, [*self._expansion_sources, samples, coef], make)
 
     def _query_gram(self, X: Any, attribute: str = "X_fit_", index: Any = None) -> Gram:
         """k(X, the samples kept as `attribute`).

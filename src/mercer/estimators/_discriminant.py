@@ -62,6 +62,7 @@ class KernelDiscriminantAnalysis(
     n_components: int | None
     priors: Any
 
+    _expansion_sources = "X_fit_", "dual_coef_"
     _parameter_constraints = KernelEstimator._parameter_constraints | {
         "alpha": [Interval(Real, 0, None, closed="neither")],
         "n_components": [Interval(Integral, 1, None, closed="left"), None],

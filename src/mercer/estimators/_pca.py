@@ -11,8 +11,9 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._data.samples import Samples
+from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
-from mercer._models.pca.fit import dual_axes, principal_components, projection
+from mercer._models.pca.fit import dual_axes, principal_components, projection, projection_on
 from mercer._models.ridge.fit import fit_ridge
 from mercer._types import Array
 from mercer.estimators._base import KernelEstimator, as_output
@@ -72,6 +73,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     max_iter: int | None
     remove_zero_eig: bool
 
+    _expansion_sources = "X_fit_", "eigenvalues_", "eigenvectors_", "dual_coef_"
     _parameter_constraints = KernelEstimator._parameter_constraints | {
         "n_components": [
             Interval(Integral, 1, None, closed="left"),
@@ -182,7 +184,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         """Project `X`, without storing its kernel with the training samples."""
         gram = self._query_gram(X)
         axes = functools.partial(dual_axes, self.eigenvalues_)
-        return as_output(self._kept_expansion("X_fit_", "eigenvectors_", axes)(gram), gram)
+        function = self._kept_expansion("X_fit_", "eigenvectors_", axes, self._edited_projection)
+        return as_output(function(gram), gram)
+
+    def _edited_projection(self, samples: Samples, _: Array) -> Expansion:
+        return projection_on(Gram(self.kernel_, samples), self.eigenvalues_, self.eigenvectors_)
 
     def inverse_transform(self, X: Any) -> Array:
         """Map projections back to the original features. It needs `fit_inverse_transform`."""
@@ -193,7 +199,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         projections = Samples.check(X, "X", as_vectors=True)
         gram = Gram(self.kernel_, projections, self._kept("X_transformed_fit_"))
         inverse = self._kept_expansion(
-            "X_transformed_fit_", "dual_coef_", np.asarray, "_inverse_expansion"
+            "X_transformed_fit_", "dual_coef_", np.asarray, name="_inverse_expansion"
         )
         return as_output(inverse(gram), gram)
 

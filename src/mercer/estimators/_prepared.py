@@ -12,6 +12,7 @@ class Prepared:
     """One value under each name, all for one kernel. It is never pickled."""
 
     def __init__(self) -> None:
+        self.as_fitted: object = None  # stands for the attributes as `fit` left them
         self._kernel_key: Hashable = None
         self._values: dict[str, tuple[list[Any], Any]] = {}
         self._lock = threading.RLock()

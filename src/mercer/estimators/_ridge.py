@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state, compute_sample_weight
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._data.samples import Samples
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
 from mercer._models.ridge.falkon import fit_nystroem
@@ -33,6 +34,7 @@ class RidgeModel(KernelEstimator):
     X_fit_: Any
     _centres: Indices | None
 
+    _expansion_sources = "X_fit_", "dual_coef_", "intercept_"
     _parameter_constraints = KernelEstimator._parameter_constraints | {"fit_intercept": ["boolean"]}
 
     def _fit_exactly(
@@ -59,14 +61,19 @@ class RidgeModel(KernelEstimator):
         return slopes[0] if self.dual_coef_.ndim == 1 else slopes
 
     def _function(self) -> Expansion:
-        return self._kept_expansion(
-            "X_fit_", "dual_coef_", lambda coef: coef.reshape(len(coef), -1)
-        )
+        return self._kept_expansion("X_fit_", "dual_coef_", _as_columns, self._edited_function)
+
+    def _edited_function(self, samples: Samples, coef: Array) -> Expansion:
+        return Expansion(self.kernel_, samples, coef, np.ravel(self.intercept_))
 
     def _evaluate(self, X: Any) -> tuple[Array, Gram]:
         gram = self._query_gram(X, index=getattr(self, "_centres", None))
         values = self._function()(gram).reshape(-1, *self.dual_coef_.shape[1:])
         return as_output(values, gram), gram
+
+
+def _as_columns(coef: Array) -> Array:
+    return coef.reshape(len(coef), -1)
 
 
 class RidgeRegressor(MultiOutputMixin, RegressorMixin, RidgeModel):

@@ -36,5 +36,7 @@ def squared_norms(kernel: Kernel, terms: Sequence[Term], form: Form) -> Array:
     """For each column, |the sum of the terms|^2."""
     total = np.zeros(terms[0][1].shape[1])
     for (x, left), (y, right) in itertools.combinations_with_replacement(terms, 2):
-        total += (1 if x is y else 2) * between(kernel, x, y).operator(form).forms(left, right)
+        total += (1 if x is y else 2) * between(kernel, x, y).formula_operator(form).forms(
+            left, right
+        )
     return total

@@ -97,7 +97,7 @@ class DualVector(Versioned):
         self._require_same_space(other)
         form = Form.PLAIN if self._form(0) is Form.PLAIN else other._form(0)
         return math.fsum(
-            between(self.kernel, x, y).operator(form).forms(left, right)[0]
+            between(self.kernel, x, y).formula_operator(form).forms(left, right)[0]
             for (x, left), (y, right) in itertools.product(self._terms, other._terms)
         )
 
@@ -146,7 +146,7 @@ class DualVector(Versioned):
     def _products(self, x: Samples, form: Form) -> Array:
         total = np.zeros(len(x))
         for y, coef in self._terms:
-            total += Gram(self.kernel, x, y).operator(form) @ coef[:, 0]
+            total += Gram(self.kernel, x, y).formula_operator(form) @ coef[:, 0]
         return total
 
     def _magnitude(self, form: Form) -> float:

@@ -218,7 +218,7 @@ class Kernel(Versioned, Tunable):
         return type(self).formula_for_centering is Kernel.formula_for_centering
 
     @property
-    def _cache_key(self) -> Hashable:
+    def _cache_key(self) -> tuple[Any, ...]:
         """Stands for the kernel with its present parameters, in a cache."""
         values = vars(self).values()
         return type(self), *[v if type(v) in _SCALARS else _parameter_cache_key(v) for v in values]

@@ -25,7 +25,7 @@ _SAMPLE_ROWS = 63
 _BAND_ENTRIES = 2**17
 _PANEL = 64
 # An entry below this share of the terms that made it is taken for their rounding.
-NOISE = 32 * float(np.finfo(float).eps)
+RESIDUE = 32 * float(np.finfo(float).eps)
 
 
 class Reduction(NamedTuple):
@@ -195,7 +195,7 @@ class _Elimination:
         return True
 
     def _drop_dependent_columns(self, norms: Array) -> None:
-        is_small = norms <= 2 * NOISE * (self.rank + 1) * self._column_bounds
+        is_small = norms <= 2 * RESIDUE * (self.rank + 1) * self._column_bounds
         (suspects,) = (is_small & (norms > 0)).nonzero()
         if not len(suspects):
             return
@@ -203,7 +203,7 @@ class _Elimination:
         rest = self._values[self.rank :]
         places = self.rank + np.abs(rest[:, suspects]).argmax(axis=0)
         carried = np.einsum("jkc,kcj->j", self._carried[places, : self.rank], self._done(suspects))
-        noise = NOISE * (self._bounds[places, suspects] + carried)
+        noise = RESIDUE * (self._bounds[places, suspects] + carried)
         suspects = suspects[np.abs(self._values[places, suspects]) <= noise]
         dependent = suspects[(np.abs(rest[:, suspects]) <= self._noise(suspects)).all(axis=0)]
         rest[:, dependent] = norms[dependent] = 0
@@ -218,7 +218,7 @@ class _Elimination:
         rank = self.rank
         carried = self._carried[rank:, :rank].reshape(len(self._values) - rank, 2 * rank)
         done = self._done(columns).reshape(2 * rank, len(columns))
-        return np.asarray(NOISE * (self._bounds[rank:, columns] + carried @ done))
+        return np.asarray(RESIDUE * (self._bounds[rank:, columns] + carried @ done))
 
     def _reflect(self, pivot: int, length: float) -> None:
         rank = self.rank

@@ -27,7 +27,7 @@ class DaskCluster(Replicas):
 
 
 class Remote(Operator):
-    """Workers build blocks of ``gram.operator(form, offsets)``. Entries come from `local`."""
+    """Workers build blocks of ``gram.formula_operator(form, offsets)``, which is `local`."""
 
     def __init__(
         self, replicas: Replicas, local: Operator, gram: Gram, form: Form, offsets: Offsets | None

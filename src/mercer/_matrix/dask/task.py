@@ -19,6 +19,6 @@ def in_task() -> Iterator[None]:
 
 
 def prepared(gram: Gram, form: Form, offsets: Offsets | None = None) -> Operator:
-    """`Gram.operator`. Tasks share their samples, so they prepare them in turn."""
+    """`Gram.formula_operator`. Tasks share their samples, so they prepare them in turn."""
     with _preparing:
-        return gram.operator(form, offsets)
+        return gram.formula_operator(form, offsets)

@@ -27,6 +27,7 @@ class Centres:
     ) -> None:
         self.coef, self.squares, self.anchors = coef, squares, anchors
         self._form = Form.PLAIN if anchors is None else Form.FOR_CENTERING
+        # Only its sums and feature weights are used, which hold for any sum of the coefficients.
         self._sums = Expansion(
             gram.kernel, gram.y, coef, anchor=None if anchors is None else anchors[0]
         )
@@ -70,7 +71,8 @@ class Centres:
 
     def _by_features(self, queries: Gram) -> Array | None:
         means = self._sums.feature_weights
-        if means is None or (features := queries.features(self.anchors is not None)) is None:
+        features = None if means is None else queries.features(self._sums.origin)
+        if means is None or features is None or not features.is_in_range:
             return None
         return FeatureMatrix(features).squared_distances(means.T)
 

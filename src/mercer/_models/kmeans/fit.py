@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mercer._matrix.factored import Factored
+from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Form, Gram
 from mercer._models.kmeans.centres import Centres
 from mercer._models.kmeans.lloyd import Clustering, FeatureLloyd, KernelLloyd, Lloyd
@@ -13,8 +13,8 @@ from mercer._runtime.execution import part_of, progress
 from mercer._runtime.memory import memory_budget, require_memory
 from mercer._types import Array, Indices
 
-_TYPICAL_PASSES = 8
-_TYPICAL_ITERATIONS = 40
+# On the entries, late iterations cost little, as few samples move. On features all cost the same.
+_TYPICAL_PASSES, _TYPICAL_ITERATIONS = 8, 150
 _VECTORS_PER_START = 20  # besides one for each cluster and each trial
 
 
@@ -67,10 +67,15 @@ def fit_kmeans(
 def _cheaper_lloyd(
     gram: Gram, weights: Array, n_clusters: int, max_iter: int, reserved: float
 ) -> Lloyd:
-    matrix = gram.operator(Form.FOR_CENTERING)
-    if isinstance(matrix, Factored):
-        by_features = _TYPICAL_ITERATIONS * matrix.cost.product(n_clusters)
-        if by_features < _TYPICAL_PASSES * matrix.entries_seconds:
-            return FeatureLloyd(gram, matrix, matrix.left, weights, n_clusters, max_iter)
-        matrix = gram.tiles(Form.FOR_CENTERING)
+    matrix = gram.formula_operator(Form.FOR_CENTERING)
+    factored = gram.factored(gram.tiles(Form.FOR_CENTERING), not gram.kernel._centers_plainly)
+    if factored and factored.left.columns_at_once(n_clusters) == n_clusters:
+        by_features = _TYPICAL_ITERATIONS * factored.cost.product(n_clusters)
+        if by_features < _TYPICAL_PASSES * factored.entries_seconds:
+            origin = None if gram.kernel._centers_plainly else gram.typical_samples(weights)
+            features = gram.features(origin)
+            assert features is not None
+            return FeatureLloyd(
+                gram, factored, FeatureMatrix(features).kept(), weights, n_clusters, max_iter
+            )
     return KernelLloyd(gram, matrix, weights, n_clusters, max_iter, reserved)

@@ -4,9 +4,10 @@ import numpy as np
 
 from mercer._linalg.dense.symmetric import BYTES_PER_ENTRY, stable_signs
 from mercer._linalg.solver import BLOCK
+from mercer._matrix.centering import Center
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.features import FeatureMatrix
-from mercer._matrix.gram import Gram
+from mercer._matrix.gram import Gram, spread_rows
 from mercer._models.pca.components import Components, Wanted, is_mostly_wanted
 from mercer._models.pca.dual import TYPICAL_PASSES, by_kernel
 from mercer._models.pca.primal import by_features, primal_seconds
@@ -25,7 +26,7 @@ def principal_components(
     if n_components is not None and n_components >= 1:
         wanted = Wanted(int(n_components), None)
     with serial_blas:
-        features = gram.features(near_origin=True)
+        features = gram.features(spread_rows(gram.shape[0]))
         if features and _prefers_features(gram, matrix := FeatureMatrix(features), wanted, dense):
             components = by_features(matrix, wanted)
         else:
@@ -65,3 +66,8 @@ def projection(gram: Gram, components: Components) -> Expansion:
     anchor = int(gram.typical_samples()[0])
     at_anchor = components.vectors[anchor] * np.sqrt(components.values)
     return Expansion(gram.kernel, gram.y, coef, at_anchor, anchor, components.axes)
+
+
+def projection_on(gram: Gram, values: Array, vectors: Array) -> Expansion:
+    """As `projection`, from the eigenpairs alone. It costs a pass over the matrix."""
+    return projection(gram, Components(values, vectors, 0, Center(gram).offsets(gram.y)))

@@ -44,7 +44,9 @@ def by_features(raw: FeatureMatrix, wanted: Wanted) -> Components:
         # Rounding is measured against the columns that an axis lies in, and not the largest.
         is_real = values > NEGLIGIBLE_SHARE * (np.abs(squares) @ axes**2)
     values, axes = values[is_real], axes[:, : len(is_real)][:, is_real]
-    count = max(min(wanted.count or 1 - wanted.is_all, size), len(values))
+    # A count is filled up with components of eigenvalue 0, and a share gets at least one.
+    fewest = 0 if wanted.is_all else min(wanted.count or 1, size)
+    count = max(fewest, len(values))
     require_memory(32.0 * size * count, f"Finding {count} components", "Ask for fewer.")
     vectors = features @ (axes / np.sqrt(values))
     if missing := count - len(values):

@@ -27,6 +27,7 @@ _ENERGY_MARGIN = 3  # by which that error stays below its bound, in observed run
 _MAX_CORRECTIONS = 4
 _FEWEST_CENTRAL, _MOST_CENTRAL = 16, 256  # samples whose mean is the centre
 _CENTERING_SHARE = 1 / 8  # of a product
+_WORTH_MEASURING = 1e-4  # a bound on the rounding seldom exceeds it a thousandfold
 _BORDER_TOLERANCE = 1e-11
 _SAFE_ALPHA = 1000  # times the eigenvalues' rounding: below it, alpha may be what was lost
 # A solution by factors whose rounding exceeds this gives way to least squares.
@@ -56,7 +57,7 @@ class Dual(Formulation):
             count = min(
                 max(_CENTERING_SHARE * cost.product() / cost.row, _FEWEST_CENTRAL), _MOST_CENTRAL
             )
-            self._central = problem.gram.typical_samples(int(count))
+            self._central = problem.gram.typical_samples(problem.weights, int(count))
             self._center = Center(problem.gram, self._central)
             offsets = self._center.offsets(problem.gram.y)
             # Centering leaves an eigenvalue of 0. A constant lifts it, and changes no solution.
@@ -172,6 +173,9 @@ class _DualStage(Stage):
         error = verdict.error
         if self._dual.tentative:
             error = verdict.residual + verdict.rounding * self._extrapolation(solver)
+            if error > accuracy.TYPICAL_TOLERANCE and verdict.error < _WORTH_MEASURING:
+                coef, constants, residuals, verdict = self._by_features(solver, targets, coef)
+                error = verdict.error
         elif solver.resolution and not 0 < self._alpha < _SAFE_ALPHA * solver.resolution:
             # Least squares leaves a residual. That is an error only if rounding has hidden alpha,
             # when the exact model might have fitted any of it.
@@ -209,6 +213,40 @@ class _DualStage(Stage):
             coef = coef + solver.solve(residuals, tolerance=self._tolerance(targets.spread))
         assert best is not None
         return best
+
+    def _by_features(
+        self, solver: Solver, targets: Targets, coef: Array
+    ) -> tuple[Array, Array, Array, Verdict]:
+        """As `_refined`, but on residuals from the features, which are free of K's rounding.
+
+        That removes the error which new points magnify. What the entries then leave in the
+        residuals is the rounding of a prediction, as measured and no longer as bounded.
+        """
+        features, intercept = self._dual.problem.features, self._intercept
+        assert features is not None
+        ones, spread = (
+            np.ones((len(coef), int(intercept))),
+            np.append(targets.spread, [1] * intercept),
+        )
+        for remaining in reversed(range(_MAX_CORRECTIONS)):
+            true = targets.values - features.kernel_product(features, coef)
+            true -= solver.shift[:, None] * coef
+            true -= intercept * true.mean(axis=0)
+            moves = self._dual.error_per_energy * solver.energies(true)
+            if not remaining or (moves <= ITERATION_TOLERANCE * targets.spread).all():
+                break
+            change = solver.solve(np.hstack([true, ones]), tolerance=self._tolerance(spread))
+            coef = coef + change[:, : coef.shape[1]]
+            if intercept:
+                coef -= change[:, -1:] * coef.sum(axis=0) / change[:, -1].sum()
+        residuals = targets.values - solver.multiply(coef)
+        residuals -= (constants := intercept * residuals.mean(axis=0))
+        return (
+            coef,
+            constants,
+            residuals,
+            accuracy.judge(moves, accuracy.typical_sizes(residuals), targets.spread),
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def _judge(self, coef: Array, residuals: Array, spread: Array) -> Verdict:

@@ -61,7 +61,7 @@ def fit_nystroem(
     else:
         # In the span of the centres' differences from the origin, so the coefficients sum to 0.
         offsets = Center(gram, origin).offsets(gram.y)
-        matrix = gram.operator(Form.FOR_CENTERING, (offsets, offsets))
+        matrix = gram.formula_operator(Form.FOR_CENTERING, (offsets, offsets))
         fit = _fit(
             matrix, 2 * np.abs(offsets[candidates]), candidates, targets, alphas, weights, True
         )

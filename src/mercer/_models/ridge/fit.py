@@ -20,6 +20,7 @@ from mercer._runtime.memory import fits_in_memory, holding
 from mercer._types import Array
 
 _FEW_FEATURES = 1000  # with no more, the normal equations need no comparison of costs
+_FEATURE_VECTORS = 4  # that the normal equations need at the least
 # The orthogonal factorisation may take this long, or so many times as long as the other forms.
 _ORTHOGONAL_SECONDS, _ORTHOGONAL_RATIO = 120, 50
 
@@ -59,6 +60,8 @@ def fit_ridge(
 def can_factor(problem: Problem, n_targets: int, other_seconds: float) -> bool:
     """Whether the orthogonal factorisation fits in memory, and in a time that one would wait."""
     assert problem.features is not None
+    if not problem.features.columns_at_once(1):
+        return False
     shape = problem.size, int(np.count_nonzero(problem.features.extents)), n_targets
     patience = max(_ORTHOGONAL_SECONDS, _ORTHOGONAL_RATIO * other_seconds)
     return reduction_seconds(*shape) < patience and fits_in_memory(reduction_bytes(*shape))
@@ -76,6 +79,8 @@ def _tentative_forms(problem: Problem, n_targets: int, solver: str) -> Iterator[
     if n_features > n_samples:
         yield dual
         del dual
+    if features.columns_at_once(_FEATURE_VECTORS) < _FEATURE_VECTORS:
+        return
     last_resort = reduction_seconds(n_samples, n_features, n_targets)
     normal = NormalEquations(problem, features, solver, max(last_resort, 1))
     if n_features <= n_samples and dual.seconds(n_targets) < normal.seconds(n_targets):

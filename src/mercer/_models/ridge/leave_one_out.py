@@ -99,8 +99,10 @@ def _by_leverages(primal: Primal, targets: Targets, alphas: Array) -> tuple[Arra
             stage = primal.at(alpha, primal.problem.size)
             if not stage.has_exact_variances:
                 raise accuracy.InaccurateError("The leverages would be lost in rounding.")
-            own, _ = stage.residuals(targets, stage.weights(targets, unreported)[0])
-            margin = 1 - primal.weights * stage.feature_variances(primal.raw.features) / stage.alpha
+            own, _ = stage.residuals(targets, stage.feature_weights(targets, unreported)[0])
+            margin = (
+                1 - primal.row_weights * stage.feature_variances(primal.raw.features) / stage.alpha
+            )
             residuals[k], margins = own / margin[:, None], np.minimum(margins, margin)
             report((k + 1) / len(alphas))
     return residuals, margins

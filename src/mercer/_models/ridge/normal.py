@@ -39,12 +39,12 @@ class NormalEquations(Primal):
     ) -> None:
         super().__init__(problem, features)
         self._solver, self._rival_seconds, self._is_reused = solver, rival_seconds, is_reused
-        self._matrix = Normal(problem.gram.kernel, self.features, self.weights)
+        self._matrix = Normal(problem.gram.kernel, self.features, self.row_weights)
 
     @functools.cached_property
     def column_norms(self) -> Array:
         """Weighted, and before centering: the sizes to which the gradient is rounded."""
-        return np.asarray(np.sqrt(self.raw.column_squares(self.weights)))
+        return np.asarray(np.sqrt(self.raw.column_squares(self.row_weights)))
 
     def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> PrimalStage:
         scales = np.ones(self._matrix.shape[0])
@@ -103,14 +103,14 @@ class _NormalStage(PrimalStage):
 
         return np.asarray(self._scales * self._system.apply(solve, report or unreported))
 
-    def weights(self, targets: Targets, report: Report) -> tuple[Array, Verdict]:
+    def feature_weights(self, targets: Targets, report: Report) -> tuple[Array, Verdict]:
         primal = self._primal
-        right = primal.features.transposed_product(primal.weights[:, None] * targets.values)
+        right = primal.features.transposed_product(primal.row_weights[:, None] * targets.values)
         weights = self._inverse(right, _FIRST_TOLERANCE, report)
-        sizes = np.sqrt(primal.weights @ targets.values**2)
+        sizes = np.sqrt(primal.row_weights @ targets.values**2)
         for _ in range(_MAX_CORRECTIONS):
             residuals = targets.values - primal.features @ weights
-            residuals *= primal.weights[:, None]
+            residuals *= primal.row_weights[:, None]
             gradients = primal.features.transposed_product(residuals) - self.alpha * weights
             changes = self._inverse(np.hstack([gradients, self._probe]))
             doubt = EPSILON * sizes * norms(primal.raw.extents[:, None] * changes[:, -1:])
@@ -134,7 +134,7 @@ class _NormalStage(PrimalStage):
         return self._column_norms * normal_numbers(len(self._column_norms))
 
     def _at_anchor(self, targets: Targets, fitted: Array) -> Array:
-        weights = self._primal.weights
+        weights = self._primal.row_weights
         return np.asarray(weights @ (targets.values - fitted) / weights.sum())
 
     def _centered_variances(self, rows: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer._linalg.dense.orthogonal import (
-    NOISE,
+    RESIDUE,
     Reduction,
     reduce,
     reduction_bytes,
@@ -45,7 +45,7 @@ class Orthogonal(Primal):
                 [targets, indicator]
             )
         targets = targets.tocsr() if sparse.issparse(targets) else targets
-        self.reduction: Reduction = reduce(self.raw, self.weights, targets, problem.intercept)
+        self.reduction: Reduction = reduce(self.raw, self.row_weights, targets, problem.intercept)
         self.products = gramian(self.reduction.rows.T)
 
     @functools.cached_property
@@ -87,7 +87,7 @@ class OrthogonalStage(PrimalStage):
         coordinates = self._orthogonal.unshifted.solve(matmul(self._rows, gradients))
         return matmul(self._rows.T, self._factor.solve(coordinates))
 
-    def weights(self, targets: Targets, report: Report) -> tuple[Array, Verdict]:
+    def feature_weights(self, targets: Targets, report: Report) -> tuple[Array, Verdict]:
         reduced = self._orthogonal.reduction.targets[:, targets.columns]
         coef = self._factor.solve(reduced)
         weights = matmul(self._rows.T, coef)
@@ -98,7 +98,7 @@ class OrthogonalStage(PrimalStage):
     def _at_anchor(self, targets: Targets, fitted: Array) -> Array:
         primal, coordinates = self._primal, self.residual_coordinates
         residual = (
-            coordinates[:, -1] @ coordinates[:, targets.columns] / primal.weights[primal.anchor]
+            coordinates[:, -1] @ coordinates[:, targets.columns] / primal.row_weights[primal.anchor]
         )
         return np.asarray(targets.values[primal.anchor] - residual)
 
@@ -110,11 +110,11 @@ class OrthogonalStage(PrimalStage):
         if primal.problem.intercept:
             # The anchor less the mean is R' times its reduced indicator, over its weight.
             rest -= primal.raw.features.dense_rows(np.array([primal.anchor])).T
-            coef += primal.reduction.targets[:, -1:] / primal.weights[primal.anchor]
+            coef += primal.reduction.targets[:, -1:] / primal.row_weights[primal.anchor]
         for _ in range(_PROJECTIONS):
             change = self._factor.solve(matmul(self._rows, rest) - self.alpha * coef)
             rest -= matmul(self._rows.T, change)
             coef += change
             sizes += matmul(np.abs(self._rows).T, np.abs(change))
-        rest[np.abs(rest) <= NOISE * sizes] = 0  # all that is left of a huge feature
+        rest[np.abs(rest) <= RESIDUE * sizes] = 0  # all that is left of a huge feature
         return np.asarray((rest * rest).sum(axis=0) + self.alpha * (coef * coef).sum(axis=0))

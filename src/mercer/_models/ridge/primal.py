@@ -32,17 +32,15 @@ class Primal(Formulation):
         super().__init__(problem)
         # A power of two keeps the sums in range, and rounds nothing.
         self.unit = math.ldexp(0.5, math.frexp(problem.weights.max())[1])
-        self.weights, self.raw = problem.weights / self.unit, features.kept()
+        self.row_weights, self.raw = problem.weights / self.unit, features.kept()
 
     @functools.cached_property
     def features(self) -> FeatureMatrix:
-        return self.raw.centered(self.weights) if self.problem.intercept else self.raw
+        return self.raw.centered(self.row_weights) if self.problem.intercept else self.raw
 
-    @functools.cached_property
+    @property
     def anchor(self) -> int:
-        """The heaviest of a few samples that are no outliers."""
-        typical = self.problem.gram.typical_samples()
-        return int(typical[self.weights[typical].argmax()])
+        return int(self.problem.origin[0])
 
     @abc.abstractmethod
     def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> "PrimalStage": ...
@@ -64,7 +62,7 @@ class PrimalStage(Stage):
         """(F'WF + alpha I)^-1 gradients, to a few digits at least."""
 
     @abc.abstractmethod
-    def weights(self, targets: Targets, report: Report) -> tuple[Array, Verdict]:
+    def feature_weights(self, targets: Targets, report: Report) -> tuple[Array, Verdict]:
         """The solution, and what the test says of it."""
 
     @abc.abstractmethod
@@ -88,14 +86,15 @@ class PrimalStage(Stage):
 
     def solve(self, targets: Targets, report: Report = unreported) -> Solution:
         primal = self._primal
-        weights, verdict = self.weights(targets, report)
+        weights, verdict = self.feature_weights(targets, report)
         residuals, offset = self.residuals(targets, weights)
         is_tiny = (norms(residuals) <= _TINY_RESIDUAL * norms(targets.values)) | (not self.alpha)
-        # The optimum has alpha a = W r. Its limit for a small alpha is the least a with F'a = w.
-        coef = np.divide(residuals, self.alpha, out=residuals, where=~is_tiny)
-        if is_tiny.any():
-            coef[:, is_tiny] = primal.features @ self._inverse(weights[:, is_tiny])
-        coef *= primal.weights[:, None]
+        # The optimum has alpha a = W r, which magnifies the rounding of r. It also has F'a = w,
+        # which restores the part of a that predictions see, and is all there is to a tiny r.
+        coef = np.divide(residuals, self.alpha, out=np.zeros_like(residuals), where=~is_tiny)
+        coef *= primal.row_weights[:, None]
+        missed = weights - primal.features.transposed_product(coef)
+        coef += primal.row_weights[:, None] * (primal.features @ self._inverse(missed))
         return Solution(coef, offset, weights, *self._solver, verdict.residual, verdict.error)
 
     def residuals(self, targets: Targets, weights: Array) -> tuple[Array, Array]:
@@ -117,11 +116,12 @@ class PrimalStage(Stage):
             rounding = doubt + EPSILON * norms(extents * weights)
             return accuracy.judge(norms(extents * correction), rounding, targets.spread)
 
+    @np.errstate(over="ignore", invalid="ignore")  # the caller refuses a result that overflows
     def variances(self, queries: Gram) -> Array:
         problem = self._primal.problem
         queries = Gram(queries.kernel, queries.x, problem.gram.y)
-        if (features := queries.features(near_origin=problem.intercept)) is None:
-            raise ValueError(f"The variances overflow float64: {queries.x.name} is too large.")
+        features = queries.features(problem.origin if problem.intercept else None)
+        assert features is not None
         return np.asarray(self.feature_variances(features) + beyond_features(queries))
 
     def feature_variances(self, features: Features) -> Array:
@@ -129,5 +129,5 @@ class PrimalStage(Stage):
         variances = np.empty(features.count)
         for band in (slice(first, first + step) for first in range(0, features.count, step)):
             variances[band] = self._centered_variances(features.dense_rows(band))
-        variances += primal.problem.intercept * self.alpha / primal.weights.sum()
+        variances += primal.problem.intercept * self.alpha / primal.row_weights.sum()
         return variances

@@ -41,8 +41,15 @@ class Problem:
 
     @functools.cached_property
     def features(self) -> FeatureMatrix | None:
-        features = self.gram.features(near_origin=self.intercept)
+        features = self.gram.features()
+        if features is not None and self.intercept:
+            features = features.about(self.origin)
         return None if features is None else FeatureMatrix(features)
+
+    @functools.cached_property
+    def origin(self) -> Indices:
+        """A few rows that have weight and are no outliers, the most central first."""
+        return self.gram.typical_samples(self.weights)
 
 
 class Targets:

@@ -9,6 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from mercer._data.samples import Identity, Samples
 from mercer._data.tables import as_table
+from mercer._formula import features
 from mercer._formula.expression import Expression
 from mercer._formula.features import Features
 from mercer._formula.pair import Pair
@@ -151,6 +152,11 @@ class OnColumns(InputMap):
         scales = None if pair.scales is None else pair.scales[self._places(pair.x.root)].copy()
         selected: Pair = pair.once(key, lambda: pair.remade(key, select, scales))
         return selected
+
+    def _explicit_features(self, pair: Pair) -> Features | None:
+        selection = self._map(pair)
+        inner = self.kernel._explicit_features(selection)
+        return inner and features.OfColumns(inner, selection.y, pair.y, self._places(pair.y.root))
 
     def _places(self, samples: Samples) -> Any:
         """The selection, with positions for names."""

@@ -131,13 +131,16 @@ class Normalized(Wrapper):
     normalized_formula = formula
 
     def _explicit_features(self, pair: Pair) -> Features | None:
-        inner = self.kernel._explicit_features(pair)
-        if inner is None or not inner.is_in_range:
+        if (inner := self.kernel._explicit_features(pair)) is None:
             return None
         logs = log_diagonals(self.kernel, pair)[0]
-        if (logs[logs > -np.inf] < -2 * math.log(features.RANGE)).any():
-            return None  # a squared norm would underflow, which the formula avoids
-        return features.RowScaled(inner, self.kernel._normalizers(pair)[0], magnitude=1)
+        if inner.is_in_range and (logs[logs > -np.inf] > -2 * math.log(features.RANGE)).all():
+            return features.RowScaled(inner, self.kernel._normalizers(pair)[0], magnitude=1)
+        # A squared norm would leave float64. These still serve queries, though nothing is fitted.
+        with np.errstate(over="ignore"):
+            return features.RowScaled(
+                inner, np.where(logs > -np.inf, np.exp(-logs / 2), 0), math.inf
+            )
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         def relative_change(own: Pair) -> Array:

@@ -69,7 +69,7 @@ class Spectrum(StructuredKernel):
         return self._rows(pair).dot()
 
     def _explicit_features(self, pair: Pair) -> Features | None:
-        return features.Coordinates.of(self._rows(pair))
+        return features.Rows.of(self._rows(pair))
 
     def _substrings(self, pair: Pair) -> Substrings:
         """Those of the training strings, each with a code."""

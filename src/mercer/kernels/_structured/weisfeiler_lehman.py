@@ -54,7 +54,7 @@ class WeisfeilerLehman(StructuredKernel):
         return self._rows(pair).dot()
 
     def _explicit_features(self, pair: Pair) -> Features | None:
-        return features.Coordinates.of(self._rows(pair))
+        return features.Rows.of(self._rows(pair))
 
     def _rows(self, pair: Pair) -> Pair:
         return count_rows(pair, ("Weisfeiler-Lehman", self.rounds), self._count)

@@ -88,7 +88,7 @@ class Bilinear(Kernel):
     def _explicit_features(self, pair: Pair) -> Features | None:
         factor = self._root(pair)
         root = pair.y.shared((Identity(self.A), "unique"), lambda _: _unique_root(factor, self.A))
-        return features.Mixed(features.Coordinates.of(pair), root.T)
+        return features.Mixed(features.coordinates(pair), root.T)
 
     def _root(self, pair: Pair) -> Array:
         if pair.n_features != (size := np.shape(self.A)[0]):

@@ -185,7 +185,7 @@ class Bayesian(Kernel):
         return self._probabilities(pair).dot()
 
     def _explicit_features(self, pair: Pair) -> Features | None:
-        return features.Coordinates.of(self._probabilities(pair))
+        return features.Rows.of(self._probabilities(pair))
 
     def _probabilities(self, pair: Pair) -> Pair:
         def probabilities(samples: Samples) -> Array:

@@ -69,7 +69,7 @@ def _affine_features(pair: Pair, gamma: float, coef0: float) -> Features | None:
     """Those of gamma x.y + coef0."""
     if coef0 < 0:
         return None
-    rows = features.Coordinates.of(pair).times(math.sqrt(gamma))
+    rows = features.coordinates(pair).times(math.sqrt(gamma))
     return features.joined(rows, features.constant(pair, coef0)) if coef0 else rows
 
 
@@ -239,7 +239,7 @@ class Cosine(Kernel):
     normalized_formula = formula
 
     def _explicit_features(self, pair: Pair) -> Features | None:
-        return features.Coordinates.of(_unit_rows(pair, 0))
+        return features.Rows.of(_unit_rows(pair, 0))
 
 
 class Tanimoto(Kernel):
