@@ -98,6 +98,14 @@ def test_a_warm_start_and_a_loose_tolerance_save_steps():
     assert max(loose.n_steps, warm.n_steps) < 0.7 * cold.n_steps
 
 
+def test_iteration_never_goes_on_far_past_its_patience():
+    patient = iterative("diagonal")
+    patient.solve(TARGETS)
+    patience = 0.55 * patient.n_steps
+    with pytest.raises(np.linalg.LinAlgError, match="times the tolerance"):
+        IterativeSolver(MATRIX, SHIFT, patient.preconditioner, 512, patience).solve(TARGETS)
+
+
 @pytest.mark.parametrize("name", PRECONDITIONERS)
 def test_a_preconditioner_s_determinant_and_samples_go_with_its_inverse(name, rng):
     preconditioner = PRECONDITIONERS[name]()

@@ -8,7 +8,9 @@ from mercer._matrix.cholesky import factor_bytes
 from mercer._matrix.operator import Cost
 from mercer._runtime import rates
 
-UNPRECONDITIONED_STEPS = 60  # a guess, which the iteration corrects as it goes
+# Guesses before any work is done, which the iteration corrects as it goes.
+DIAGONAL_STEPS = 200
+LOW_RANK_STEPS = 20  # with the building of the preconditioner counted in
 
 _MAX_HISTORY = 512
 _HISTORY_SHARE = 0.1  # of the budget

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mercer._linalg.costs import UNPRECONDITIONED_STEPS, Costs
+from mercer._linalg.costs import DIAGONAL_STEPS, LOW_RANK_STEPS, Costs
 from mercer._matrix.cholesky import factor_bytes
 
 _ITERATE_FROM_SECONDS = 0.05  # a Cholesky cheaper than this is not worth avoiding
@@ -57,7 +57,7 @@ def plan(
         seconds = costs.single_cholesky(min(condition(), _SINGLE_CONDITION))
         if condition() <= _SINGLE_CONDITION and seconds < rival:
             attempts, rival = (Attempt(Method.SINGLE_CHOLESKY_CG, rival), *attempts), seconds
-    steps = _FEWEST_STEPS if iteration is Method.LOW_RANK_CG else UNPRECONDITIONED_STEPS
+    steps = _FEWEST_STEPS if iteration is Method.LOW_RANK_CG else DIAGONAL_STEPS
     return (
         attempts if steps * costs.step(0, steps) > rival else (Attempt(iteration, rival), *attempts)
     )
@@ -70,7 +70,8 @@ def has_quick_rows(costs: Costs) -> bool:
 
 def likely_seconds(costs: Costs) -> float:
     """A rough cost of the whole solution, to compare two systems that give the same model."""
-    iterating = UNPRECONDITIONED_STEPS * costs.step(0, UNPRECONDITIONED_STEPS)
+    steps = LOW_RANK_STEPS if has_quick_rows(costs) else DIAGONAL_STEPS
+    iterating = steps * costs.step(0, steps)
     return min(
         iterating, costs.cholesky(8) if factor_bytes(costs.size) <= costs.budget else math.inf
     )

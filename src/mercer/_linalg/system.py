@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from mercer._linalg.costs import UNPRECONDITIONED_STEPS, Costs, single_cholesky_steps
+from mercer._linalg.costs import DIAGONAL_STEPS, Costs, single_cholesky_steps
 from mercer._linalg.dense.solvers import CholeskySolver, EliminationSolver, SpectralSolver
 from mercer._linalg.iterative.solver import IterativeSolver
 from mercer._linalg.plan import Attempt, Method, plan
@@ -140,7 +140,7 @@ class System:
             else:
                 preconditioner, steps = (
                     Diagonal(rough_diagonal(matrix), shift),
-                    UNPRECONDITIONED_STEPS,
+                    DIAGONAL_STEPS,
                 )
             matrix = self._cached(steps, costs.room - preconditioner.nbytes)
         patience = rival / costs.step(preconditioner.read_bytes, steps)

@@ -22,6 +22,7 @@ from mercer._types import Array
 MAX_STEPS = 5000
 _QUADRATIC_ERROR = 1e-7  # relative
 _FIRST_ALLOWANCE = 1e-20  # of the error bound, while nothing is known of the value
+_MISJUDGED = 1.5  # times the patience: an end that always looks near is given up here
 _LEAST_WINDOW = 4  # steps over which the rate of convergence is measured
 # After so many steps, an error that falls by a smaller share in each has stalled.
 _STALLED_STEPS, _STALLED_RATE = 300, 1e-4
@@ -106,6 +107,7 @@ class IterativeSolver(Solver):
         # Convergence speeds up as it goes, so the estimate is halved, and trusted only so far.
         is_too_slow = min(remaining / 2, 3 * len(errors)) > self._patience
         has_stalled = n_steps > _STALLED_STEPS and rate < _STALLED_RATE
+        is_too_slow |= n_steps > _MISJUDGED * self._patience
         if is_too_slow or has_stalled or n_steps > MAX_STEPS:
             raise NotConvergedError(
                 f"The error is {errors[-1]:.1e} times the tolerance after {n_steps} steps."

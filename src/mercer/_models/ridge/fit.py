@@ -19,7 +19,7 @@ from mercer._runtime.execution import part_of, progress, serial_blas
 from mercer._runtime.memory import fits_in_memory, holding
 from mercer._types import Array
 
-_FEW_FEATURES = 1000  # with no more, the normal equations need no comparison of costs
+_FEW_FEATURES = 400  # with no more, the normal equations need no comparison of costs
 _FEATURE_VECTORS = 4  # that the normal equations need at the least
 # The orthogonal factorisation may take this long, or so many times as long as the other forms.
 _ORTHOGONAL_SECONDS, _ORTHOGONAL_RATIO = 120, 50
