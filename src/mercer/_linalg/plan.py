@@ -70,8 +70,8 @@ def has_quick_rows(costs: Costs) -> bool:
 
 def likely_seconds(costs: Costs) -> float:
     """A rough cost of the whole solution, to compare two systems that give the same model."""
+    direct = costs.cholesky(8) if factor_bytes(costs.size) <= costs.budget else math.inf
+    if direct < _ITERATE_FROM_SECONDS:
+        return direct
     steps = LOW_RANK_STEPS if has_quick_rows(costs) else DIAGONAL_STEPS
-    iterating = steps * costs.step(0, steps)
-    return min(
-        iterating, costs.cholesky(8) if factor_bytes(costs.size) <= costs.budget else math.inf
-    )
+    return min(steps * costs.step(0, steps), direct)

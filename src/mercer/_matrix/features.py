@@ -262,17 +262,16 @@ class FeatureMatrix:
 
     def _stacked(self, function: Callable[[slice, Any], Array], n_columns: int) -> Array:
         """``function(band, rows)`` of all the bands, one under the other."""
-        result, count = np.empty((self.shape[0], n_columns)), len(self._bands)
+        if (count := len(self._bands)) == 1:
+            with serial_blas, np.errstate(over="ignore", invalid="ignore"):
+                return np.asarray(function(self._bands[0], self._rows(0)), float)
+        result = np.empty((self.shape[0], n_columns))
 
         @np.errstate(over="ignore", invalid="ignore")  # queries may be of any size
         def fill(k: int) -> None:
             result[self._bands[k]] = function(self._bands[k], self._rows(k))
 
-        if count == 1:
-            with serial_blas:
-                fill(0)
-        else:
-            for_each(fill, count, count * self._band_seconds(n_columns))
+        for_each(fill, count, count * self._band_seconds(n_columns))
         return result
 
     def _summed(
@@ -326,7 +325,7 @@ def _extents(rows: Any) -> Array:
         np.maximum.at(extents, rows.indices, np.abs(rows.data))
         return extents
     sizes, whole = np.abs(rows), count - count % _FOLDED_ROWS
-    if whole and sizes.flags.c_contiguous:
+    if whole > _FOLDED_ROWS and sizes.flags.c_contiguous:
         folded = sizes[:whole].reshape(-1, _FOLDED_ROWS * width).max(axis=0)
         sizes = np.vstack([folded.reshape(_FOLDED_ROWS, width), sizes[whole:]])
     return np.asarray(sizes.max(axis=0))

@@ -8,13 +8,16 @@ from mercer._matrix.gram import Gram
 
 def is_dask(*values: Any) -> bool:
     """Whether any of them is a Dask array."""
-    kind = getattr(sys.modules.get("dask.array"), "Array", ())
-    return any(isinstance(value, kind) for value in values)
+    return any(map(_is_dask_array, values))
+
+
+def _is_dask_array(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def gathered(value: Any) -> Any:
     """A Dask array's values. Anything else stays as it is."""
-    return value.compute() if is_dask(value) else value
+    return value.compute() if _is_dask_array(value) else value
 
 
 def placed(gram: Gram, *inputs: Any) -> Gram:
@@ -22,7 +25,7 @@ def placed(gram: Gram, *inputs: Any) -> Gram:
 
     Dask's other schedulers have only this machine, where our own threads are quicker.
     """
-    if not is_dask(*inputs) or "distributed" not in sys.modules:
+    if "distributed" not in sys.modules or not is_dask(*inputs):
         return gram
     from mercer._matrix.dask.remote import on_current_cluster
 

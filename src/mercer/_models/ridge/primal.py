@@ -23,6 +23,7 @@ _BATCH_ENTRIES = 2**22
 _BATCH_ENTRY_BYTES = 128  # the arrays that a solution holds at once, with room to spare
 # Residuals below this share of the targets are too rounded to be divided by alpha.
 _TINY_RESIDUAL = 1e-8
+_ROUNDED_WEIGHTS = 1e-11  # coefficients that give each weight this closely need no repair
 
 
 class Primal(Formulation):
@@ -94,7 +95,8 @@ class PrimalStage(Stage):
         coef = np.divide(residuals, self.alpha, out=np.zeros_like(residuals), where=~is_tiny)
         coef *= primal.row_weights[:, None]
         missed = weights - primal.features.transposed_product(coef)
-        coef += primal.row_weights[:, None] * (primal.features @ self._inverse(missed))
+        if not (np.abs(missed) <= _ROUNDED_WEIGHTS * np.abs(weights)).all():
+            coef += primal.row_weights[:, None] * (primal.features @ self._inverse(missed))
         return Solution(coef, offset, weights, *self._solver, verdict.residual, verdict.error)
 
     def residuals(self, targets: Targets, weights: Array) -> tuple[Array, Array]:
