@@ -106,7 +106,7 @@ class OrthogonalStage(PrimalStage):
         """As the least |phi - R'a|^2 + alpha |a|^2, in which nothing cancels."""
         primal = self._orthogonal
         rest, coef = np.array(rows.T, order="C"), np.zeros((len(self._rows), len(rows)))
-        sizes = np.abs(rest)
+        sizes, magnitudes = np.abs(rest), np.abs(self._rows).T
         if primal.problem.intercept:
             # The anchor less the mean is R' times its reduced indicator, over its weight.
             rest -= primal.raw.features.dense_rows(np.array([primal.anchor])).T
@@ -115,6 +115,6 @@ class OrthogonalStage(PrimalStage):
             change = self._factor.solve(matmul(self._rows, rest) - self.alpha * coef)
             rest -= matmul(self._rows.T, change)
             coef += change
-            sizes += matmul(np.abs(self._rows).T, np.abs(change))
+            sizes += matmul(magnitudes, np.abs(change))
         rest[np.abs(rest) <= RESIDUE * sizes] = 0  # all that is left of a huge feature
         return np.asarray((rest * rest).sum(axis=0) + self.alpha * (coef * coef).sum(axis=0))
