@@ -128,6 +128,11 @@ LONG_WORK = {
     "Ridge, dependent features": lambda: call(
         mercer.KernelRidge(0).fit, np.tile(rows(20_000, 600), 2), labels(20_000)
     ),
+    "Ridge, in multiple precision": lambda: call(
+        mercer.KernelRidge(kernel="poly").fit,
+        np.vstack([rows(3000, 5), 1e6 * rows(1, 5, seed=1)]),
+        labels(3001),
+    ),
     "Spectrum(20)": lambda: call(kernels.Spectrum(20), letters(2_500_000)),
     "Nystroem ridge": lambda: fit(
         mercer.KernelRidge(solver="nystroem", n_components=2500, **RBF), 30_000

@@ -1,4 +1,4 @@
-"""Type names shared by all layers."""
+"""Types shared by all layers."""
 
 from typing import Any, Literal
 
@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Indices = NDArray[np.intp]
+
+EPSILON = float(np.finfo(float).eps)  # the gap between 1 and the next float64
 
 # "conditional" is positive semidefinite after centering. "indefinite" promises nothing.
 Definiteness = Literal["positive", "conditional", "indefinite"]

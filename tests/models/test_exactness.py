@@ -1,5 +1,7 @@
 """Ridge regression against 200-digit arithmetic, on data that nobody has standardised."""
 
+import decimal
+import pickle
 import warnings
 
 import exact
@@ -12,6 +14,7 @@ from sklearn.datasets import load_diabetes, load_wine
 
 from mercer import KernelRidge, KernelRidgeCV, kernels
 from mercer._models.ridge import dual
+from mercer._runtime import rates
 
 pytestmark = pytest.mark.filterwarnings("error::scipy.linalg.LinAlgWarning")
 
@@ -32,8 +35,11 @@ def check(case, layout=np.asarray, **options):
 
 @pytest.mark.parametrize("seed", range(80))
 def test_linear_fits_their_variances_and_their_leave_one_out_errors(seed):
-    case = exact.wild_case(seed)
-    model, oracle = check(case, sparse.csr_array if seed % 5 == 0 else np.asarray)
+    check_all(exact.wild_case(seed), sparse.csr_array if seed % 5 == 0 else np.asarray)
+
+
+def check_all(case, layout=np.asarray):
+    model, oracle = check(case, layout)
     assert_allclose(model.predict(case.queries, return_std=True)[1], oracle.std(case.queries), 1e-5)
     tuned = KernelRidgeCV([case.alpha], kernel=case.kernel, fit_intercept=case.intercept)
     error = np.sqrt(-tuned.fit(case.X, case.y, case.weights).best_score_)
@@ -47,12 +53,38 @@ def test_a_named_solver_is_as_exact(seed, solver):
     check(exact.wild_case(seed), solver=solver)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 97, 112, 120, 121, 139, 147, 148, 202, 207])
 def test_polynomial_and_normalised_fits(seed):
-    check(exact.wild_case(seed, exact.NONLINEAR, outliers=False))
+    check_all(exact.wild_case(seed, exact.NONLINEAR), sparse.csr_array if seed % 4 else np.asarray)
 
 
-def test_a_prediction_whose_own_terms_cancel_is_reported(rng):
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("count", [8, 40])
+@pytest.mark.parametrize("factor", [1e4, 1e6, 1e9])
+def test_a_cubic_whose_terms_cancel_at_an_outlier(rng, factor, count, intercept):
+    X = rng.normal(size=(count, 2))
+    Y = np.column_stack([np.sin(X[:, 0]) + X[:, 1], 1e5 * X[:, 0]])
+    X[3] *= factor
+    model = KernelRidge([1, 0.01], kernel="poly", fit_intercept=intercept).fit(X, Y)
+    assert model.solver_ == "multiprecision"
+    with decimal.localcontext(prec=3, traps=[decimal.Inexact, decimal.FloatOperation]):
+        predictions = pickle.loads(pickle.dumps(model)).predict(X)
+    for y, alpha, found in zip(Y.T, model.alpha, predictions.T, strict=True):
+        oracle = exact.Ridge(exact.polynomial(3, 0.5), X, y, alpha, None, intercept)
+        assert_allclose(found, oracle.predict(X), rtol=0, atol=1e-6 * y.std())
+
+
+@pytest.mark.parametrize("degree", [3, 5])
+@pytest.mark.parametrize("span", [3600, 86400, 1e6])
+def test_a_polynomial_of_timestamps(rng, span, degree):
+    t = rng.random(50)
+    X, y = 1.7e9 + span * t[:, None], np.sin(5 * t) + 0.1 * rng.normal(size=50)
+    model = KernelRidge(kernel="poly", degree=degree).fit(X[:40], y[:40])
+    assert_exact(model, exact.Ridge(exact.polynomial(degree, 1), X[:40], y[:40], 1), X, y)
+
+
+def test_cancelling_terms_are_reported_if_more_digits_would_take_too_long(rng, monkeypatch):
+    monkeypatch.setattr(rates, "DECIMAL_MULTIPLY", 1)
     X = rng.normal(size=(12, 3))
     X[0] *= 1e6
     y, kernel, function = X.sum(axis=1) + rng.normal(size=12), *exact.NONLINEAR[1]

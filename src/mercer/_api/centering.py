@@ -11,7 +11,7 @@ from mercer._engine.simd import loops
 from mercer._matrix.centering import mean_offsets
 from mercer._runtime import sweeps
 from mercer._runtime.execution import run
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 
 def center(K: Any, out: Array | None = None, *, train_means: Any = None) -> Array:
@@ -127,7 +127,7 @@ def _differ_by_rounding(row_means: Array, column_means: Array, matrix: Array) ->
     if not differences.any():
         return True
     worst = matrix[differences.argmax()]
-    rounding = np.finfo(float).eps * (64 + len(matrix) / 8) * np.abs(worst).mean(dtype=float)
+    rounding = EPSILON * (64 + len(matrix) / 8) * np.abs(worst).mean(dtype=float)
     return bool(differences.max() <= rounding)
 
 

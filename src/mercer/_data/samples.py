@@ -36,10 +36,7 @@ class Samples:
     @classmethod
     def check(cls, data: Any, name: str, as_vectors: bool) -> "Samples":
         if as_vectors:
-            rows = Rows.check(data, name)
-            samples = cls(rows.values, name)
-            samples._memo["rows"] = rows
-            return samples
+            return cls._of_rows(Rows.check(data, name), name)
         if hasattr(data, "__dask_graph__"):
             data = data.compute()
         if isinstance(data, str | bytes | Mapping | Set) or not np.iterable(data):
@@ -48,6 +45,12 @@ class Samples:
         if sparse.issparse(data):
             return cls(sparse.csr_array(data), name)
         return cls(data if hasattr(data, "shape") else list(data), name)
+
+    @classmethod
+    def _of_rows(cls, rows: Rows, name: str) -> "Samples":
+        samples = cls(rows.values, name)
+        samples._memo["rows"] = rows
+        return samples
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Samples, (self.data, self.name)
@@ -81,7 +84,10 @@ class Samples:
 
     def copy(self) -> "Samples":
         """The same samples, safe from whatever the caller does to the originals."""
-        return Samples(snapshot(self.data), self.name)
+        rows = self._memo.get("rows")
+        if rows is None or rows.values is not self._data:
+            return Samples(snapshot(self.data), self.name)
+        return Samples._of_rows(Rows(rows.values.copy(), rows.least, rows.greatest), self.name)
 
     def renewed(self) -> "Samples":
         """The same checked data, without what kernels have prepared from it."""

@@ -8,6 +8,7 @@ import abc
 import copy
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from mercer._runtime import rates
 from mercer._types import Array, Indices
 
 Index = slice | Indices
+Cast = Callable[[Any], Any]
 
 # Products and powers of kernels have features up to these limits.
 MAX_MONOMIALS = 50_000
@@ -28,6 +30,10 @@ MAX_DEGREE = 32
 RANGE = 1e100
 
 _FAR = 32  # times half a column's interquartile range, from where an offset costs digits
+
+
+def as_given(values: Any) -> Any:
+    return values
 
 
 class Features(abc.ABC):
@@ -44,11 +50,14 @@ class Features(abc.ABC):
     seconds: float
 
     @abc.abstractmethod
-    def rows(self, index: Index) -> Any:
-        """A float64 array, or a CSR array if they are sparse. The caller must not change it."""
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        """A float64 array, or a CSR array if they are sparse. The caller must not change it.
 
-    def dense_rows(self, index: Index) -> Array:
-        rows = self.rows(index)
+        `cast` turns every array that they are made from into the numbers to compute with.
+        """
+
+    def dense_rows(self, index: Index, cast: Cast = as_given) -> Array:
+        rows = self.rows(index, cast)
         return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
 
     def about(self, rows: Indices) -> "Features":
@@ -97,9 +106,9 @@ class Rows(Features):
         """Those that a kernel has made from the samples on the left."""
         return cls(pair.x.rows.values, pair.x.rows.magnitude)
 
-    def rows(self, index: Index) -> Any:
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
         is_all = isinstance(index, slice) and len(range(self.count)[index]) == self.count
-        return (self._values if is_all else self._values[index]).astype(float, copy=False)
+        return cast((self._values if is_all else self._values[index]).astype(float, copy=False))
 
 
 class _Constant(Rows):
@@ -157,12 +166,12 @@ class Shifted(_LinearMap):
         self._inner, self._columns, self._origins = inner, columns, origins
         self._like(inner, max(inner.magnitude, float(np.abs(origins).max())))
 
-    def rows(self, index: Index) -> Any:
-        rows = self._inner.rows(index)
-        if not self.is_sparse:
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        rows = self._inner.rows(index, cast)
+        if not sparse.issparse(rows):
             origin = np.zeros(self.width)
             origin[self._columns] = self._origins
-            return rows - origin
+            return rows - cast(origin)
         count, each = rows.shape[0], len(self._columns)
         entries = np.tile(self._origins, count), np.tile(self._columns, count)
         return rows - sparse.csr_array((*entries, each * np.arange(count + 1)), rows.shape)
@@ -179,8 +188,8 @@ class OfColumns(_LinearMap):
         self._like(inner, inner.magnitude)
         self.seconds = inner.seconds
 
-    def rows(self, index: Index) -> Any:
-        return self._inner.rows(index)
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        return self._inner.rows(index, cast)
 
     def is_linear_in(self, samples: Samples) -> bool:
         return self._whole.root is samples.root and self._inner.is_linear_in(self._selection)
@@ -199,10 +208,10 @@ class ColumnScaled(_LinearMap):
         self._inner, self._factors = inner, factors
         self._like(inner, inner.magnitude * float(factors.max()))
 
-    def rows(self, index: Index) -> Any:
-        rows = self._inner.rows(index)
-        if not self.is_sparse:
-            return rows * self._factors
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        rows = self._inner.rows(index, cast)
+        if not sparse.issparse(rows):
+            return rows * cast(self._factors)
         return _with_values(rows, rows.data * self._factors[rows.indices])
 
     def slopes(self, weights: Array) -> Array | float:
@@ -219,8 +228,8 @@ class Mixed(_LinearMap):
         self.filled = self.width = mixing.shape[1]
         self.seconds += inner.filled * self.width * rates.MULTIPLY
 
-    def rows(self, index: Index) -> Any:
-        return self._inner.rows(index) @ self._mixing
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        return self._inner.rows(index, cast) @ cast(self._mixing)
 
     def slopes(self, weights: Array) -> Array | float:
         return self._inner.slopes(self._mixing @ weights)
@@ -233,10 +242,10 @@ class RowScaled(Features):
         self._inner, self._factors = inner, factors
         self._like(inner, magnitude)
 
-    def rows(self, index: Index) -> Any:
-        rows, factors = self._inner.rows(index), self._factors[index]
-        if not self.is_sparse:
-            return rows * factors[:, None]
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        rows, factors = self._inner.rows(index, cast), self._factors[index]
+        if not sparse.issparse(rows):
+            return rows * cast(factors[:, None])
         return _with_values(rows, rows.data * np.repeat(factors, np.diff(rows.indptr)))
 
 
@@ -248,8 +257,8 @@ class Subset(Features):
         self._like(inner, inner.magnitude)
         self.count = len(positions)
 
-    def rows(self, index: Index) -> Any:
-        return self._inner.rows(self._positions[index])
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        return self._inner.rows(self._positions[index], cast)
 
 
 class _Joined(Features):
@@ -262,9 +271,9 @@ class _Joined(Features):
         self.magnitude = max(part.magnitude for part in parts)
         self.seconds = sum(part.seconds for part in parts) + self.filled * rates.ARRAY_PASS
 
-    def rows(self, index: Index) -> Any:
-        parts = [part.rows(index) for part in self._parts]
-        if self.is_sparse:
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        parts = [part.rows(index, cast) for part in self._parts]
+        if any(map(sparse.issparse, parts)):
             return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
         return np.hstack(parts)
 
@@ -290,8 +299,8 @@ class _Products(Features):
         self.magnitude = _product_magnitude(first, second)
         self.seconds = first.seconds + second.seconds + self.width * rates.ARRAY_PASS
 
-    def rows(self, index: Index) -> Any:
-        first, second = self._first.dense_rows(index), self._second.dense_rows(index)
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        first, second = self._first.dense_rows(index, cast), self._second.dense_rows(index, cast)
         return (first[:, :, None] * second[:, None]).reshape(len(first), self.width)
 
 
@@ -307,14 +316,14 @@ class _Monomials(Features):
         self.magnitude = _product_magnitude(*[base] * degree)
         self.seconds = base.seconds + self.width * rates.ARRAY_PASS
 
-    def rows(self, index: Index) -> Any:
-        variables = np.ascontiguousarray(self._base.dense_rows(index).T)
+    def rows(self, index: Index, cast: Cast = as_given) -> Any:
+        variables = np.ascontiguousarray(self._base.dense_rows(index, cast).T)
         monomials, multinomials = variables, np.ones(len(variables))
         # The monomials of each leading variable start here, and have it to these powers.
         starts, leading_powers = list(range(len(variables) + 1)), np.ones(len(variables))
         for degree in range(2, self._degree + 1):
             ends = list(itertools.accumulate(starts[-1] - start for start in starts[:-1]))
-            higher = np.empty((ends[-1], variables.shape[1]))
+            higher = np.empty((ends[-1], variables.shape[1]), variables.dtype)
             powers, counts = np.ones(ends[-1]), np.empty(ends[-1])
             for k, (first, end) in enumerate(itertools.pairwise([0, *ends])):
                 np.multiply(monomials[starts[k] :], variables[k], out=higher[first:end])
@@ -323,7 +332,7 @@ class _Monomials(Features):
                 counts[first:end] = multinomials[starts[k] :]
             monomials, multinomials = higher, counts * degree / powers
             starts, leading_powers = [0, *ends], powers
-        monomials *= np.sqrt(multinomials)[:, None]
+        monomials *= cast(np.sqrt(multinomials)[:, None])
         return monomials.T
 
 

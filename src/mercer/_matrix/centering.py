@@ -9,9 +9,9 @@ from mercer._matrix.factored import Factored
 from mercer._matrix.gram import Form, Gram, Offsets
 from mercer._matrix.offset import Offset
 from mercer._matrix.operator import Operator
-from mercer._types import Array, Indices
+from mercer._types import EPSILON, Array, Indices
 
-_ROUNDING = 64 * float(np.finfo(float).eps)
+_ROUNDING = 64 * EPSILON
 
 
 class Center:

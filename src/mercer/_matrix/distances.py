@@ -11,10 +11,10 @@ from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.tiled import Tiled
 from mercer._runtime import sweeps
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 from mercer.kernels._base import Kernel
 
-ROUNDING = 16 * float(np.finfo(float).eps)
+ROUNDING = 16 * EPSILON
 # The kernel values may have been rounded to float32 before we saw them.
 _SURELY_NEGATIVE = 1e-5
 _ENTRY_ERROR = 1e-12  # the accuracy contract, relative to k(x, x)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer._data.samples import Samples
+from mercer._matrix import multiprecision
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.operator import SparseColumns
@@ -26,7 +27,7 @@ class Expansion:
     formula for centering the kernel has. Features are then taken about that sample.
 
     `weights` are sum_i coef_i phi(x_i), from a fit that found them more accurately than the
-    coefficients can tell.
+    coefficients can tell. They are `decimal` numbers if float64 is too short for them.
     """
 
     def __init__(
@@ -58,6 +59,9 @@ class Expansion:
         assert features is not None  # a kernel has them for any samples, or for none
         values = FeatureMatrix(features) @ weights
         values += self._feature_constant
+        if self.weights is not None and self.weights.dtype == object:
+            at_anchor = None if self.anchor is None else self._anchor_row.features(self.origin)
+            multiprecision.mend_products(values, features, self.weights, at_anchor, self.offset)
         if not np.isfinite(values).all():
             # A feature has overflowed, though a normalised kernel's own values cannot.
             rows = np.unique(np.nonzero(~np.isfinite(values))[0])
@@ -99,7 +103,7 @@ class Expansion:
             return offset
         features = self.weights is not None and self._anchor_row.features()
         if features:
-            return np.asarray(offset - (features.rows(slice(None)) @ self.weights)[0])
+            return np.asarray(offset - (features.rows(slice(None)) @ self.feature_weights)[0])
         return np.asarray(offset - self._anchor_row.tiles().multiply(self.coef)[0])
 
     def slopes(self) -> Array | None:
@@ -107,8 +111,9 @@ class Expansion:
         features = self.gram.features(self.origin)
         if features is None or not features.is_linear_in(self.gram.y):
             return None
-        weights = self.weights
-        if weights is None:
+        if self.weights is not None:
+            weights = self.weights.astype(float, copy=False)
+        else:
             weights = FeatureMatrix(features).transposed_product(self.coef)
         slopes = features.slopes(weights)
         return slopes if isinstance(slopes, np.ndarray) else None  # a constant has no columns
@@ -117,8 +122,10 @@ class Expansion:
     def feature_weights(self) -> Array | None:
         """`weights`; or the same from the coefficients, if features give values more quickly."""
         count, n_columns = self.coef.shape
-        if self.weights is not None or count < _LEAST_SAMPLES:
-            return self.weights
+        if self.weights is not None:
+            return self.weights.astype(float, copy=False)
+        if count < _LEAST_SAMPLES:
+            return None
         features = self.gram.features(self.origin)
         if (
             features is None

@@ -122,5 +122,5 @@ class Factored(Operator):
             and not (self._drifts or other._drifts)
             and self.left.cross_product_seconds(other.left)
             < self.entries_seconds + other.entries_seconds
-            and fits_in_memory(24.0 * self.left.shape[1] * other.left.shape[1])
+            and fits_in_memory(self.left.cross_product_bytes(other.left))
         )

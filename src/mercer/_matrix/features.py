@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -97,6 +98,9 @@ class FeatureMatrix:
         result = self.shape[1] * other.shape[1] * rates.ARRAY_PASS
         return passes + result + self.shape[0] * min(self._row_pair_seconds(other))
 
+    def cross_product_bytes(self, other: "FeatureMatrix") -> float:
+        return float(_FEATURE_COLUMN_BYTES * self.shape[1] * other.shape[1])
+
     def _row_pair_seconds(self, other: "FeatureMatrix") -> tuple[float, float]:
         """What one sample adds to a cross product, with dense rows and with the rows as given."""
         left, right = self.features, other.features
@@ -148,7 +152,7 @@ class FeatureMatrix:
         """F' diag(weights) G, as an array."""
         shape = self.shape[1], other.shape[1]
         require_memory(
-            24.0 * shape[0] * shape[1],
+            self.cross_product_bytes(other),
             f"Products of {shape[0]} by {shape[1]} features",
             "Use fewer.",
         )
@@ -257,21 +261,23 @@ class FeatureMatrix:
             self._kept[k] = self.features.rows(self._bands[k])
         return self._kept[k]
 
-    def _band_seconds(self, n_columns: int) -> float:
-        return (self.sweep_seconds + n_columns * self.column_seconds) / max(len(self._bands), 1)
+    def _for_bands(self, function: Callable[[int], None], count: int, n_columns: int) -> None:
+        if count == 1:  # a job would cost more than a small band
+            with serial_blas:
+                function(0)
+        elif count:
+            seconds = self.sweep_seconds + n_columns * self.column_seconds
+            for_each(function, count, seconds * count / len(self._bands))
 
     def _stacked(self, function: Callable[[slice, Any], Array], n_columns: int) -> Array:
         """``function(band, rows)`` of all the bands, one under the other."""
-        if (count := len(self._bands)) == 1:
-            with serial_blas, np.errstate(over="ignore", invalid="ignore"):
-                return np.asarray(function(self._bands[0], self._rows(0)), float)
-        result = np.empty((self.shape[0], n_columns))
+        count, result = len(self._bands), np.empty((self.shape[0], n_columns))
 
         @np.errstate(over="ignore", invalid="ignore")  # queries may be of any size
         def fill(k: int) -> None:
             result[self._bands[k]] = function(self._bands[k], self._rows(k))
 
-        for_each(fill, count, count * self._band_seconds(n_columns))
+        self._for_bands(fill, count, n_columns)
         return result
 
     def _summed(
@@ -282,21 +288,18 @@ class FeatureMatrix:
         combine: np.ufunc = np.add,
     ) -> Array:
         """The sum of ``function(band, rows)``, which costs about a product with `n_columns`."""
-        if len(self._bands) == 1:
-            with serial_blas:
-                return function(self._bands[0], self._rows(0))
-        total = np.zeros(shape)
-        at_once = max(2, _PARTIAL_SUM_ENTRIES // max(total.size, 1))
+        total = None if self._bands else np.zeros(shape)
+        at_once = max(2, _PARTIAL_SUM_ENTRIES // max(math.prod(shape), 1))
         for first in range(0, len(self._bands), at_once):
-            parts = dict.fromkeys(range(first, min(first + at_once, len(self._bands))), total)
+            parts: dict[int, Any] = dict.fromkeys(range(first, len(self._bands))[:at_once])
 
             def compute(k: int, first: int = first, parts: dict[int, Array] = parts) -> None:
                 parts[first + k] = function(self._bands[first + k], self._rows(first + k))
 
-            for_each(compute, len(parts), len(parts) * self._band_seconds(n_columns))
+            self._for_bands(compute, len(parts), n_columns)
             for part in parts.values():
-                combine(total, part, out=total)
-        return total
+                total = part if total is None else combine(total, part, out=total)
+        return np.asarray(total)
 
 
 def _dense(rows: Any) -> Array:

@@ -10,6 +10,7 @@ SPARSE_MULTIPLY = 1e-9  # one stored entry of a SciPy sparse matrix, times one c
 ARRAY_PASS = 2e-9  # one entry of a NumPy operation that makes a new array
 PYTHON_CALL = 1e-5  # a short function of a few NumPy calls
 CALLBACK_ENTRY = 1e-7  # a guess at one entry of a block that a Python function computes
+DECIMAL_MULTIPLY = 3e-7  # a product of `decimal` numbers of 100 digits, added to a sum
 THREAD_WAKE = 2e-5  # waking one of OpenMP's threads
 
 # Memory

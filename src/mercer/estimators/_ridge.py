@@ -181,9 +181,10 @@ class KernelRidge(RidgeRegressor, FixedAlphaRidge):
     X_fit_ : samples
         The training samples, or the centres for "nystroem".
     kernel_ : Kernel
-    solver_ : {"cholesky", "cg", "qr", "dense", "nystroem"}
+    solver_ : {"cholesky", "cg", "qr", "multiprecision", "dense", "nystroem"}
         What finished the fit. "qr" factors explicit features where the rounding of their products
-        would spoil it. "dense" solves singular and indefinite systems.
+        would spoil it, and "multiprecision" takes over where a polynomial's terms cancel past
+        float64. "dense" solves singular and indefinite systems.
     n_iter_ : int
         Iterations, or 1 for a direct solution.
     residual_ : float

@@ -17,7 +17,7 @@ from mercer._linalg.dense.symmetric import (
 )
 from mercer._runtime.formats import Versioned
 from mercer._runtime.memory import require_memory
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 # Kernel values computed elsewhere are seldom right to the last digit.
 _ENTRY_ROUNDINGS = 16
@@ -90,7 +90,7 @@ def explicit_features(K: Any, *, tolerance: float | None = None) -> Array:
     if values[-1] < -tolerance:
         raise ValueError(f"K has the eigenvalue {values[-1]:.3g}, so no features give it.")
     # Rounding spreads the zero eigenvalues to both sides, so the negative ones measure it.
-    noise = max(-4 * values[-1], _ENTRY_ROUNDINGS * np.finfo(float).eps * values[0])
+    noise = max(-4 * values[-1], _ENTRY_ROUNDINGS * EPSILON * values[0])
     real = slice(np.count_nonzero(values > noise))
     features: Array = vectors[:, real] * (stable_signs(vectors[:, real]) * np.sqrt(values[real]))
     return features.astype(given.dtype, copy=False)
@@ -118,7 +118,7 @@ def _symmetrized(matrix: Array, tolerance: float | None) -> tuple[Array, bool, f
         half_gap += matrix[band]
     if tolerance is None:
         rounding = _ENTRY_ROUNDINGS * float(np.finfo(matrix.dtype).eps)
-        rounding += len(matrix) * float(np.finfo(float).eps)
+        rounding += len(matrix) * EPSILON
         tolerance = rounding * float(linalg.norm(mean.ravel()))
     if not check_scalar(tolerance, "tolerance", Real) >= 0:
         raise ValueError(f"tolerance must be a number >= 0, not {tolerance}.")

@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 from mercer._matrix.arrays import add_product, matmul
 from mercer._matrix.features import FeatureMatrix
 from mercer._runtime import rates
-from mercer._types import Array, Indices
+from mercer._types import EPSILON, Array, Indices
 
 # Rows within 2^12 of each other in size are first compressed together, which needs no pivots.
 _CLASS_BITS = 12
@@ -25,7 +25,7 @@ _SAMPLE_ROWS = 63
 _BAND_ENTRIES = 2**17
 _PANEL = 64
 # An entry below this share of the terms that made it is taken for their rounding.
-RESIDUE = 32 * float(np.finfo(float).eps)
+RESIDUE = 32 * EPSILON
 
 
 class Reduction(NamedTuple):

@@ -11,9 +11,8 @@ from mercer._matrix.operator import Operator
 from mercer._matrix.scaled import scaled
 from mercer._runtime.execution import Report
 from mercer._runtime.memory import require_memory
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
-_EPSILON = float(np.finfo(float).eps)
 # An eigenvalue of 0 comes out as up to so many roundings of the largest, or so many times the most
 # negative one.
 _EIGENVALUE_ROUNDINGS, _NEGATIVE_MARGIN = 3.5, 2.5
@@ -121,7 +120,7 @@ class SpectralSolver(_WeightedSolver):
 
 def eigenvalue_noise(values: Array) -> float:
     """The size up to which a computed eigenvalue may really be 0."""
-    rounding = _EPSILON * np.abs(values).max()
+    rounding = EPSILON * np.abs(values).max()
     # Rounding spreads the zero eigenvalues to both sides, so the negative ones measure it.
     spread = -values[np.abs(values) <= len(values) * rounding].min(initial=0)
     return float(max(_NEGATIVE_MARGIN * spread, _EIGENVALUE_ROUNDINGS * rounding))

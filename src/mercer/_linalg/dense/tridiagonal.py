@@ -17,12 +17,12 @@ from scipy import linalg
 
 from mercer._matrix.arrays import add_product
 from mercer._matrix.eigen_steps import lapack_tridiagonal_eigenpairs, secular_roots
-from mercer._types import Array, Indices
+from mercer._types import EPSILON, Array, Indices
 
 _LEAF_ROWS = 1500  # dstevd takes up to 0.2 s on these
 _VECTORS_AT_ONCE = 384
 _POLES_AT_ONCE = 32  # their gaps to all the roots stay in cache
-_DEFLATION = 8 * float(np.finfo(float).eps)  # a share of the norm, as in LAPACK's dlaed2
+_DEFLATION = 8 * EPSILON  # a share of the norm, as in LAPACK's dlaed2
 
 
 def tridiagonal_eigenpairs(diagonal: Array, off_diagonal: Array, count: int) -> tuple[Array, Array]:

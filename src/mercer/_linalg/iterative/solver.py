@@ -17,7 +17,7 @@ from mercer._linalg.solver import (
 )
 from mercer._matrix.operator import Operator
 from mercer._runtime.execution import Report
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 MAX_STEPS = 5000
 _QUADRATIC_ERROR = 1e-7  # relative
@@ -76,7 +76,7 @@ class IterativeSolver(Solver):
         def tolerance(iterate: Iterate) -> float:
             values = np.einsum("ij,ij->j", columns, iterate.solution)
             wanted = values if ceilings is None else ceilings - values
-            allowed = _QUADRATIC_ERROR * np.abs(wanted) + np.finfo(float).eps * np.abs(values)
+            allowed = _QUADRATIC_ERROR * np.abs(wanted) + EPSILON * np.abs(values)
             # A is at least its shift.
             bound = np.einsum("ij,ij,i->j", iterate.residuals, iterate.residuals, 1 / self.shift)
             return float(

@@ -24,7 +24,7 @@ from mercer._models.pca.components import (
 from mercer._runtime import rates
 from mercer._runtime.execution import progress
 from mercer._runtime.memory import memory_budget, require_memory
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 TYPICAL_PASSES = 20
 _LOW_RANK_ROWS = 150
@@ -45,7 +45,7 @@ def by_kernel(
         offsets, trace = mean_offsets(means)[0], float((diagonal - means).sum())
         centered, rounding = (
             Offset(matrix, offsets),
-            size * np.finfo(float).eps * np.abs(means).max(),
+            size * EPSILON * np.abs(means).max(),
         )
         # The iteration squares its vectors, which must stay inside float64.
         unit = float(np.abs(diagonal).max() + np.abs(means).max()) or 1

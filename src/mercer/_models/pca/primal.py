@@ -15,7 +15,7 @@ from mercer._models.pca.components import (
 )
 from mercer._runtime import rates
 from mercer._runtime.memory import require_memory
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 # The covariance gives an eigenvalue to nine digits down to this share of the greatest.
 _RESOLVED_SHARE = 1e-7
@@ -33,7 +33,7 @@ def by_features(raw: FeatureMatrix, wanted: Wanted) -> Components:
     assert features.mean is not None
     covariance = features.gramian()
     trace, squares = float(covariance.trace()), covariance.diagonal().copy()
-    rounding = np.finfo(float).eps * (trace + size * features.mean @ features.mean)
+    rounding = EPSILON * (trace + size * features.mean @ features.mean)
     values, axes = eigenpairs(covariance, min(wanted.count or width, width))
     if wanted.share:
         values = values[: wanted.enough(values, trace, rounding)]

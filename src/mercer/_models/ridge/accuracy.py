@@ -15,8 +15,6 @@ from scipy.linalg import LinAlgWarning
 
 from mercer._types import Array
 
-EPSILON = float(np.finfo(float).eps)
-
 TOLERANCE = 1e-6  # the contract, for the worst prediction
 WORST_OVER_TYPICAL = 10
 TYPICAL_TOLERANCE = TOLERANCE / WORST_OVER_TYPICAL

@@ -15,10 +15,10 @@ from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.offset import Offset
 from mercer._models.ridge import accuracy
-from mercer._models.ridge.accuracy import EPSILON, InaccurateError, Verdict
+from mercer._models.ridge.accuracy import InaccurateError, Verdict
 from mercer._models.ridge.problem import Formulation, Problem, Solution, Stage, Targets
 from mercer._runtime.execution import Report
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 # Iteration aims below the test's bar, which leaves room for the drift of its recurrences.
 ITERATION_TOLERANCE = 0.4 * accuracy.TYPICAL_TOLERANCE
@@ -29,6 +29,7 @@ _FEWEST_CENTRAL, _MOST_CENTRAL = 16, 256  # samples whose mean is the centre
 _CENTERING_SHARE = 1 / 8  # of a product
 _WORTH_MEASURING = 1e-4  # a bound on the rounding seldom exceeds it a thousandfold
 _BORDER_TOLERANCE = 1e-11
+_CANCELLED = 1e-7  # a variance below this share of its prior has too few digits left
 _SAFE_ALPHA = 1000  # times the eigenvalues' rounding: below it, alpha may be what was lost
 # A solution by factors whose rounding exceeds this gives way to least squares.
 _NOISY = 0.1
@@ -288,4 +289,6 @@ class _DualStage(Stage):
         if self._intercept:
             prior += (1 - self._border @ columns) ** 2 / self._border.sum()
         explained = self.system.apply(lambda solver: solver.quadratic(columns, prior))
+        if self._dual.tentative and (prior - explained < _CANCELLED * np.abs(prior)).any():
+            raise InaccurateError("The rounding of K spoils the variances.")
         return non_negative(prior - explained, queries, self._dual.form, np.abs(prior).max())

@@ -12,6 +12,7 @@ from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
 from mercer._models.ridge import accuracy
 from mercer._models.ridge.dual import Dual
+from mercer._models.ridge.multiprecision import Multiprecision
 from mercer._models.ridge.normal import NormalEquations
 from mercer._models.ridge.orthogonal import Orthogonal
 from mercer._models.ridge.problem import Formulation, Problem, Solution, Targets
@@ -21,8 +22,9 @@ from mercer._types import Array
 
 _FEW_FEATURES = 400  # with no more, the normal equations need no comparison of costs
 _FEATURE_VECTORS = 4  # that the normal equations need at the least
-# The orthogonal factorisation may take this long, or so many times as long as the other forms.
-_ORTHOGONAL_SECONDS, _ORTHOGONAL_RATIO = 120, 50
+# A more accurate form may take this long, or so many times as long as those before it.
+_PATIENCE_SECONDS, _PATIENCE_RATIO = 120, 50
+_DOUBT_SHARE = 1 / 60  # of that time, if only a bound that is seldom reached speaks against float64
 
 
 @dataclasses.dataclass
@@ -31,6 +33,7 @@ class RidgeFit:
     solver: str
     n_iter: int
     residual: float
+    error: float = 0.0
 
 
 def fit_ridge(
@@ -46,15 +49,46 @@ def fit_ridge(
     if solver == "cg" and not alphas.all():
         raise ValueError('solver="cg" needs alpha > 0.')
     with serial_blas, holding(8.0 * targets.size):  # for the coefficients
-        seconds = 0.0
-        for formulation in _tentative_forms(problem, targets.shape[1], solver):
-            with contextlib.suppress(np.linalg.LinAlgError, MemoryError):
-                return _fit(formulation, targets, alphas)
-            seconds += formulation.seconds(targets.shape[1])
-        if problem.features and can_factor(problem, targets.shape[1], seconds):
-            values = Targets(problem, targets, np.arange(targets.shape[1])).values
-            return _fit(Orthogonal(problem, problem.features, values), targets, alphas)
+        fit = _best_fit(problem, targets, alphas, solver)
+    accuracy.report_error(fit.error, has_features=problem.features is not None)
+    return fit
+
+
+def _best_fit(problem: Problem, targets: Array, alphas: Array, solver: str) -> RidgeFit:
+    n_targets, seconds = targets.shape[1], 0.0
+    for formulation in _tentative_forms(problem, n_targets, solver):
+        with contextlib.suppress(np.linalg.LinAlgError, MemoryError):
+            return _fit(formulation, targets, alphas)
+        seconds += formulation.seconds(n_targets)
+    if not (problem.features and can_factor(problem, n_targets, seconds)):
         return _fit(Dual(problem, solver), targets, alphas)
+    values = Targets(problem, targets, np.arange(n_targets)).values
+    orthogonal = Orthogonal(problem, problem.features, values)
+    fit = _fit(orthogonal, targets, alphas)
+    precise = more_precise(orthogonal, alphas, n_targets, fit.error)
+    return fit if precise is None else _fit(precise, targets, alphas)
+
+
+def more_precise(
+    orthogonal: Orthogonal, alphas: Array, n_targets: int, error: float = 0
+) -> Multiprecision | None:
+    """The form to take where float64 falls short, if it fits in memory and in the time."""
+    if not alphas.all():  # features that depend on each other but for rounding are then meant to
+        return None
+    precise = Multiprecision(orthogonal.problem, orthogonal.raw, alphas.min())
+    seconds = len(set(alphas.tolist())) * precise.seconds(n_targets)
+    patience = _patience(orthogonal.seconds(n_targets))
+    if error > accuracy.TOLERANCE:
+        is_worthwhile = seconds < patience
+    else:
+        is_worthwhile = seconds < _DOUBT_SHARE * patience and orthogonal.feels_rounding(
+            alphas.min()
+        )
+    return precise if is_worthwhile and fits_in_memory(precise.nbytes(n_targets)) else None
+
+
+def _patience(spent_seconds: float) -> float:
+    return max(_PATIENCE_SECONDS, _PATIENCE_RATIO * spent_seconds)
 
 
 def can_factor(problem: Problem, n_targets: int, other_seconds: float) -> bool:
@@ -63,8 +97,8 @@ def can_factor(problem: Problem, n_targets: int, other_seconds: float) -> bool:
     if not problem.features.columns_at_once(1):
         return False
     shape = problem.size, int(np.count_nonzero(problem.features.extents)), n_targets
-    patience = max(_ORTHOGONAL_SECONDS, _ORTHOGONAL_RATIO * other_seconds)
-    return reduction_seconds(*shape) < patience and fits_in_memory(reduction_bytes(*shape))
+    is_quick = reduction_seconds(*shape) < _patience(other_seconds)
+    return is_quick and fits_in_memory(reduction_bytes(*shape))
 
 
 def _tentative_forms(problem: Problem, n_targets: int, solver: str) -> Iterator[Formulation]:
@@ -98,13 +132,14 @@ def _fit(formulation: Formulation, targets: Array, alphas: Array) -> RidgeFit:
         coef[rows, batch.columns] = solution.coef * batch.scales
         offset[batch.columns] = (batch.means + solution.offset) * batch.scales
         if solution.weights is not None:
-            weights = np.empty((len(solution.weights), count)) if weights is None else weights
-            weights[:, batch.columns] = solution.weights * batch.scales
+            if weights is None:
+                weights = np.empty((len(solution.weights), count), solution.weights.dtype)
+            weights[:, batch.columns] = formulation.rescaled(solution.weights, batch.scales)
         outcomes.append((solution.residual, solution.solver, solution.n_steps, solution.error))
     residual, solver, _, _ = max(outcomes)
     *_, steps, errors = zip(*outcomes, strict=True)
-    accuracy.report_error(max(errors), has_features=problem.features is not None)
-    return RidgeFit(formulation.expansion(coef, offset, weights), solver, max(*steps, 1), residual)
+    expansion = formulation.expansion(coef, offset, weights)
+    return RidgeFit(expansion, solver, max(*steps, 1), residual, max(errors))
 
 
 def solutions(

@@ -14,16 +14,15 @@ from mercer._linalg.solver import unreported
 from mercer._matrix.arrays import largest_magnitude
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.scaled import scaled
-from mercer._models.ridge import accuracy
 from mercer._models.ridge.dual import Dual
-from mercer._models.ridge.fit import can_factor
+from mercer._models.ridge.fit import can_factor, more_precise
 from mercer._models.ridge.normal import NormalEquations
 from mercer._models.ridge.orthogonal import Orthogonal
 from mercer._models.ridge.primal import Primal
 from mercer._models.ridge.problem import Problem, Targets
 from mercer._runtime import rates
 from mercer._runtime.execution import progress, serial_blas
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 # Shares of a bound on the dual form's rounding, which the error stays far below.
 _EXACT_BOUND, _USABLE_BOUND = 1e-5, 0.05
@@ -51,9 +50,10 @@ def _residuals(problem: Problem, targets: Targets, alphas: Array) -> Array:
         seconds = primal_seconds
         with contextlib.suppress(np.linalg.LinAlgError, MemoryError):
             normal = NormalEquations(problem, features, is_reused=True)
-            residuals, margins = _by_leverages(normal, targets, alphas)
-            if margins.min() >= _LEAST_MARGIN:
-                return residuals
+            if normal.at(alphas.min(), problem.size).has_exact_variances:
+                residuals, margins = _by_leverages(normal, targets, alphas)
+                if margins.min() >= _LEAST_MARGIN:
+                    return residuals
     else:
         inexact, bounds = _by_kernel(problem, targets, alphas)
         if bounds.max() < _EXACT_BOUND:
@@ -75,7 +75,7 @@ def _by_kernel(problem: Problem, targets: Targets, alphas: Array) -> tuple[Array
 
     solutions, diagonals = solve_shifts(entries, np.hstack([roots, roots * targets.values]), alphas)
     # The inverse's size says how much of the entries' rounding reaches the result.
-    bounds = problem.size * accuracy.EPSILON * sum(largest) * np.abs(diagonals).max(axis=(1, 2))
+    bounds = problem.size * EPSILON * sum(largest) * np.abs(diagonals).max(axis=(1, 2))
     bounds[np.isnan(bounds)] = np.inf
     ones, solutions = solutions[..., :1], solutions[..., 1:]
     if problem.intercept:
@@ -97,8 +97,6 @@ def _by_leverages(primal: Primal, targets: Targets, alphas: Array) -> tuple[Arra
     with progress("Leave-one-out", len(alphas) * primal.seconds(len(targets.columns))) as report:
         for k, alpha in enumerate(alphas):
             stage = primal.at(alpha, primal.problem.size)
-            if not stage.has_exact_variances:
-                raise accuracy.InaccurateError("The leverages would be lost in rounding.")
             own, _ = stage.residuals(targets, stage.feature_weights(targets, unreported)[0])
             margin = (
                 1 - primal.row_weights * stage.feature_variances(primal.raw.features) / stage.alpha
@@ -115,13 +113,13 @@ def _by_orthogonal_factors(
 
     Rows of high leverage get their residual as that feature's weight, so that nothing cancels.
     """
-    residuals, margins = _by_leverages(
-        Orthogonal(problem, features, targets.values), targets, alphas
-    )
+    orthogonal, count = Orthogonal(problem, features, targets.values), len(targets.columns)
+    if precise := more_precise(orthogonal, alphas, count):
+        return np.stack([precise.at(alpha, count).leave_one_out(targets) for alpha in alphas])
+    residuals, margins = _by_leverages(orthogonal, targets, alphas)
     (rows,) = (~(margins >= _LEAST_MARGIN)).nonzero()
     if not len(rows):
         return residuals
-    count = len(targets.columns)
     indicators = sparse.eye_array(problem.size, format="csc")[:, rows]
     both = sparse.hstack([sparse.csr_array(targets.values), indicators], format="csr")
     orthogonal = Orthogonal(problem, features, both)

@@ -13,11 +13,11 @@ from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.normal import Normal
 from mercer._matrix.scaled import scaled
 from mercer._models.ridge import accuracy
-from mercer._models.ridge.accuracy import EPSILON, InaccurateError, Verdict, normal_numbers
+from mercer._models.ridge.accuracy import InaccurateError, Verdict, normal_numbers
 from mercer._models.ridge.primal import Primal, PrimalStage
 from mercer._models.ridge.problem import Problem, Stage, Targets
 from mercer._runtime.execution import Report
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 _ALWAYS_FACTORED = 100  # features
 _MAX_CORRECTIONS = 4

@@ -16,12 +16,12 @@ from mercer._linalg.dense.orthogonal import (
 from mercer._matrix.arrays import gramian, matmul
 from mercer._matrix.cholesky import Factor
 from mercer._matrix.features import FeatureMatrix
-from mercer._models.ridge.accuracy import Verdict
+from mercer._models.ridge.accuracy import TYPICAL_TOLERANCE, Verdict, normal_numbers
 from mercer._models.ridge.primal import Primal, PrimalStage
 from mercer._models.ridge.problem import Problem, Stage, Targets
 from mercer._runtime.execution import Report
 from mercer._runtime.memory import require_memory
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 _PROJECTIONS = 4  # each removes some 13 digits of what a huge feature has left
 
@@ -51,6 +51,16 @@ class Orthogonal(Primal):
     @functools.cached_property
     def unshifted(self) -> Factor:
         return Factor(self.products, 0.0)
+
+    def feels_rounding(self, alpha: float) -> bool:
+        """Whether the features' own rounding acts as one more row. Linear ones have none."""
+        if self.raw.features.is_linear_in(self.problem.gram.y):
+            return False
+        rows, shift = self.reduction.rows, alpha / self.unit
+        rounding = EPSILON * self.raw.extents[:, None] * normal_numbers(self.raw.shape[1])
+        explained = matmul(rows.T, Factor(self.products, shift).solve(matmul(rows, rounding)))
+        leverage = abs(float(rounding[:, 0] @ (rounding - explained)[:, 0])) / shift
+        return leverage > TYPICAL_TOLERANCE**2  # its root says how far it moves a prediction
 
     def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> "OrthogonalStage":
         return OrthogonalStage(self, alpha, n_targets)

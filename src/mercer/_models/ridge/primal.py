@@ -13,11 +13,11 @@ from mercer._matrix.expansion import Expansion
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Gram
 from mercer._models.ridge import accuracy
-from mercer._models.ridge.accuracy import EPSILON, Verdict
+from mercer._models.ridge.accuracy import Verdict
 from mercer._models.ridge.problem import Formulation, Problem, Solution, Stage, Targets
 from mercer._runtime.execution import Report
 from mercer._runtime.memory import memory_budget
-from mercer._types import Array
+from mercer._types import EPSILON, Array
 
 _BATCH_ENTRIES = 2**22
 _BATCH_ENTRY_BYTES = 128  # the arrays that a solution holds at once, with room to spare
@@ -26,8 +26,21 @@ _TINY_RESIDUAL = 1e-8
 _ROUNDED_WEIGHTS = 1e-11  # coefficients that give each weight this closely need no repair
 
 
-class Primal(Formulation):
+class OnFeatures(Formulation):
     """An intercept is removed by centering F and y. Its offset is f at a central sample."""
+
+    @property
+    def anchor(self) -> int:
+        return int(self.problem.origin[0])
+
+    def expansion(self, coef: Array, offset: Array, weights: Array | None) -> Expansion:
+        whole = self.problem.whole
+        anchor = self.problem.position(self.anchor) if self.problem.intercept else None
+        return Expansion(whole.kernel, whole.y, coef, offset, anchor, weights)
+
+
+class Primal(OnFeatures):
+    """The forms on features in float64."""
 
     def __init__(self, problem: Problem, features: FeatureMatrix) -> None:
         super().__init__(problem)
@@ -39,23 +52,32 @@ class Primal(Formulation):
     def features(self) -> FeatureMatrix:
         return self.raw.centered(self.row_weights) if self.problem.intercept else self.raw
 
-    @property
-    def anchor(self) -> int:
-        return int(self.problem.origin[0])
-
     @abc.abstractmethod
     def at(self, alpha: float, n_targets: int, earlier: Stage | None = None) -> "PrimalStage": ...
 
-    def expansion(self, coef: Array, offset: Array, weights: Array | None) -> Expansion:
-        whole = self.problem.whole
-        anchor = self.problem.position(self.anchor) if self.problem.intercept else None
-        return Expansion(whole.kernel, whole.y, coef, offset, anchor, weights)
+
+class FeatureStage(Stage):
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+
+    @np.errstate(over="ignore", invalid="ignore")  # the caller refuses a result that overflows
+    def variances(self, queries: Gram) -> Array:
+        problem = self._problem
+        queries = Gram(queries.kernel, queries.x, problem.gram.y)
+        features = queries.features(problem.origin if problem.intercept else None)
+        assert features is not None
+        return np.asarray(self.feature_variances(features) + beyond_features(queries))
+
+    @abc.abstractmethod
+    def feature_variances(self, features: Features) -> Array:
+        """As `variances`, for samples that are no more than these features."""
 
 
-class PrimalStage(Stage):
+class PrimalStage(FeatureStage):
     """`alpha` is in the units of the formulation's weights."""
 
     def __init__(self, primal: Primal, alpha: float, n_targets: int) -> None:
+        super().__init__(primal.problem)
         self._primal, self.alpha, self._n_targets = primal, alpha / primal.unit, n_targets
 
     @abc.abstractmethod
@@ -117,14 +139,6 @@ class PrimalStage(Stage):
         with np.errstate(over="ignore", invalid="ignore"):
             rounding = doubt + EPSILON * norms(extents * weights)
             return accuracy.judge(norms(extents * correction), rounding, targets.spread)
-
-    @np.errstate(over="ignore", invalid="ignore")  # the caller refuses a result that overflows
-    def variances(self, queries: Gram) -> Array:
-        problem = self._primal.problem
-        queries = Gram(queries.kernel, queries.x, problem.gram.y)
-        features = queries.features(problem.origin if problem.intercept else None)
-        assert features is not None
-        return np.asarray(self.feature_variances(features) + beyond_features(queries))
 
     def feature_variances(self, features: Features) -> Array:
         primal, step = self._primal, self.batch

@@ -127,6 +127,10 @@ class Formulation(abc.ABC):
     def expansion(self, coef: Array, offset: Array, weights: Array | None) -> Expansion:
         """The model, from the solutions for all targets. `coef` has a row for every sample."""
 
+    def rescaled(self, weights: Array, scales: Array) -> Array:
+        """A solution's feature weights, in the units of the targets as given."""
+        return np.asarray(weights * scales)
+
     @abc.abstractmethod
     def seconds(self, n_targets: int) -> float:
         """A rough cost of one stage."""
