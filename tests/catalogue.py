@@ -1,14 +1,11 @@
-"""Every vector kernel beside a naive form of its formula, in extended precision or mpmath."""
+"""Every vector kernel beside a naive form of its formula."""
 
 import functools
 
-import mpmath as mp
 import numpy as np
-from oracles import dot, extended, squared, summed
+from oracles import dot, extended, mp, squared, summed
 
 from mercer import kernels as k
-
-PI = np.arccos(np.longdouble(-1))
 
 
 def of_distance(function):
@@ -20,14 +17,8 @@ def multiplied(term):
 
 
 def precisely(function):
-    """A function of one mpmath number, on an array in extended precision."""
-
-    @functools.cache
-    def at(value):
-        with mp.workdps(25):
-            return float(function(mp.mpf(str(value))))
-
-    return lambda values: np.array([[at(v) for v in row] for row in values], np.longdouble)
+    """A function of one mpmath number, on an array."""
+    return np.vectorize(functools.cache(lambda value: function(mp.mpf(value))), [float])
 
 
 def matern(nu):
@@ -45,16 +36,29 @@ def tanimoto(X, Y):
     return dot(X, Y) / np.where(total > 0, total, 1)
 
 
+def wrapped_difference(x, y, period):
+    """The number x - y less the nearest whole periods, with a single rounding."""
+    x, y = np.fmod(x, period), -np.fmod(y, period)
+    rounded = x + y
+    from_y = rounded - x
+    lost = (x - (rounded - from_y)) + (y - from_y)  # Knuth's two-sum
+    return (rounded - period * np.round(rounded / period)) + lost
+
+
 def periodic(length_scale, period):
     def term(x, y):
-        return np.sin(PI * (np.fmod(x, period) - np.fmod(y, period)) / period) ** 2
+        return np.sin(np.pi * wrapped_difference(x, y, period) / period) ** 2
 
     return lambda X, Y: np.exp(-2 * summed(term, X, Y) / length_scale / length_scale)
 
 
 def circular(u):
-    u = np.minimum(u, 1)
-    return 2 / PI * (np.arccos(u) - u * np.sqrt(1 - u * u))
+    u = np.minimum(u, 1).astype(float)
+    return 2 / np.pi * (np.arccos(u) - u * np.sqrt((1 - u) * (1 + u)))
+
+
+def wave(u):
+    return np.where(u > 0, np.sin(u), 1) / np.where(u > 0, u, 1)
 
 
 def spline(x, y):
@@ -64,8 +68,9 @@ def spline(x, y):
 
 def b_spline(degree, t):
     """The Cox-de Boor recurrence on whole knots."""
+    t = t.clip(-degree, degree).astype(float)  # it is 0 from there on, and mpmath would be slow
     start = t[..., None] + (degree + 1) / 2 - np.arange(degree + 1)
-    values = ((start >= 0) & (start < 1)).astype(np.longdouble)
+    values = ((start >= 0) & (start < 1)).astype(float)
     for n in range(1, degree + 1):
         start = start[..., :-1]
         values = (start * values[..., :-1] + (n + 1 - start) * values[..., 1:]) / n
@@ -97,7 +102,7 @@ def with_width(w):
         (k.Cauchy(w * w), of_distance(lambda r: 1 / (1 + r * r / (w * w)))),
         (k.InverseMultiquadric(w), of_distance(lambda r: 1 / np.hypot(r, w))),
         (k.Multiquadric(w), of_distance(lambda r: np.hypot(r, w))),
-        (k.Wave(w), of_distance(lambda r: np.sinc(r / w / PI))),
+        (k.Wave(w), of_distance(lambda r: wave(r / w))),
         (k.Circular(3 * w), of_distance(lambda r: circular(r / (3 * w)))),
         (
             k.Spherical(3 * w),

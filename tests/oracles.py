@@ -1,5 +1,10 @@
-"""Naive kernels in extended precision, and the accuracy contract as an assertion."""
+"""Naive kernels, and the accuracy contract as an assertion.
 
+The formulas take differences first, so float64 keeps them far within the contract. Where its range
+or its digits run out, `in_mpmath` runs the same formulas on other numbers.
+"""
+
+import mpmath
 import numpy as np
 from scipy import linalg, sparse
 
@@ -7,9 +12,21 @@ from mercer import kernels
 
 TOLERANCE = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 1e-5}
 
+mp = mpmath.mp.clone()
+mp.dps = 25
+# On an array of objects, a NumPy function calls the method of its own name.
+for name in "cos", "exp", "hypot", "log1p", "sin":
+    setattr(mp.mpf, name, lambda *numbers, name=name: getattr(mp, name)(*numbers))
+
 
 def extended(X):
-    return np.asarray(X.toarray() if sparse.issparse(X) else X).astype(np.longdouble)
+    """A dense copy in float64, unless it holds mpmath's numbers."""
+    X = np.asarray(X.toarray() if sparse.issparse(X) else X)
+    return X.astype(np.promote_types(X.dtype, float))
+
+
+def in_mpmath(oracle):
+    return lambda X, Y: oracle(extended(X) * mp.one, extended(Y) * mp.one)
 
 
 def summed(term, X, Y):
@@ -79,11 +96,12 @@ def assert_meets_contract(kernel, oracle, X, Y=None):
     exact = oracle(X, other)
     if kernel.definiteness(X.shape[1]) == "positive":
         diagonals = [[oracle(z[None], z[None])[0, 0] for z in extended(Z)] for Z in (X, other)]
-        scale = np.sqrt(np.outer(*diagonals))
+        scale = np.outer(*map(np.sqrt, diagonals))
     else:
         scale = abs(exact).max()
+    assert np.all(scale < np.inf), "the oracle overflows"
     assert actual.dtype == np.result_type(X.dtype, other.dtype)
     excess = abs(actual - exact) - TOLERANCE[actual.dtype] * scale
-    assert (excess <= 0).all(), f"{kernel!r} is off by {abs(actual - exact).max():.3g}"
+    assert (excess <= 0).all(), f"{kernel!r} is off by {float(abs(actual - exact).max()):.3g}"
     if Y is None:
         assert (actual == actual.T).all()

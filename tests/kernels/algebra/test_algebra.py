@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_meets_contract, extended
+from oracles import assert_meets_contract, extended, in_mpmath
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -203,6 +203,12 @@ def test_the_gaussian_is_a_normalised_exponential(offset, dtype, rng):
             k.Linear().exp()(X)
 
 
+def cubic_b_spline_of_near_rows(X, Y):
+    """Over its peak, for differences below 1. A product would add up its factors' rounding."""
+    t = abs(X.astype(float)[:, None] - Y.astype(float))
+    return np.exp(np.log1p(0.75 * t**3 - 1.5 * t**2).sum(axis=2))
+
+
 @pytest.mark.parametrize(
     ("kernel", "oracle", "scale", "features"),
     [
@@ -222,7 +228,7 @@ def test_the_gaussian_is_a_normalised_exponential(offset, dtype, rng):
         (k.HistogramIntersection(2), catalogue.intersection(2), 1e200, 3),
         (*catalogue.NEAR_THE_ORIGIN[0], 100, 100),
         (*catalogue.NEAR_THE_ORIGIN[1], 100, 3),
-        (k.BSpline(), catalogue.multiplied(lambda x, y: catalogue.b_spline(3, x - y)), 0.01, 2000),
+        (k.BSpline(), cubic_b_spline_of_near_rows, 0.01, 2000),
         (
             k.Anova(1, 200),
             lambda X, Y: oracles.summed(lambda x, y: np.exp(-((x - y) ** 2)), X, Y) ** 200,
@@ -235,8 +241,9 @@ def test_the_gaussian_is_a_normalised_exponential(offset, dtype, rng):
 def test_normalised_values_where_raw_ones_leave_float64(kernel, oracle, scale, features, rng):
     X = scale * rng.random((8, features))
     X[0] = 0
-    assert_meets_contract(kernel.normalized(), normalized(oracle), X)
-    assert_meets_contract(kernel.normalized(), normalized(oracle), X[:3], X)
+    oracle = normalized(in_mpmath(oracle))
+    assert_meets_contract(kernel.normalized(), oracle, X)
+    assert_meets_contract(kernel.normalized(), oracle, X[:3], X)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

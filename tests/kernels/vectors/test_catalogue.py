@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from catalogue import NEAR_THE_ORIGIN, WITHOUT_WIDTH, of_distance, with_width
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_meets_contract, extended
+from oracles import assert_meets_contract, in_mpmath
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.gaussian_process import kernels as theirs
@@ -66,9 +66,7 @@ def test_timestamps_and_distant_clusters(kernel, oracle, dtype, rng):
     offset = 1.7e9 if dtype == np.float64 else 3e4
     assert_meets_contract(kernel, oracle, (rows(rng) + offset).astype(dtype))
     clusters = rows(rng) + offset * rng.choice([-1, 1], (23, 1))
-    # Its phases are exact, but those of the oracle's differences are not.
-    if not (isinstance(kernel, k.Periodic) and kernel.length_scale < 1e-4):
-        assert_meets_contract(kernel, oracle, clusters.astype(dtype))
+    assert_meets_contract(kernel, oracle, clusters.astype(dtype))
 
 
 @pytest.mark.parametrize(
@@ -83,7 +81,7 @@ def test_data_and_width_scaled_together(scale, dtype, rng):
 
 @each([case for case in ANYWHERE if not isinstance(case[0], k.Periodic)])
 def test_squares_that_leave_float64(kernel, oracle, rng):
-    X = rows(rng, 8)
+    X, oracle = rows(rng, 8), in_mpmath(oracle)
     outliers = np.vstack([X, [[1e300, 0, 0], [1.5e308, 0, 0], [-1.5e308, 0, 0], [0, 1e-300, 0]]])
     for data in X * 1e-200, X * 1e200, outliers:
         largest = abs(oracle(data, data)).max()
@@ -161,15 +159,13 @@ def test_bilinear(rank, form, dtype, rng):
     root = rng.integers(-3, 4, (4, rank)) * units[:, None]
     X = form((rows(rng, features=4) / units).astype(dtype))
     kernel = k.Bilinear(root @ root.T)
-    assert_meets_contract(
-        kernel, lambda X, Y: oracles.dot(extended(X) @ root, extended(Y) @ root), X
-    )
+    assert_meets_contract(kernel, in_mpmath(lambda X, Y: oracles.dot(X @ root, Y @ root)), X)
     check_kernel(kernel, X)
 
 
 def test_bilinear_centers_timestamps(rng):
     X, A = 1.7e9 + rows(rng, features=2), [[2, 0.3], [0.3, 1]]
-    shifted = extended(X) - extended(X[0])
+    shifted = X - X[0]
     shifted -= shifted.mean(axis=0)
     assert_allclose(gram(X, kernel=k.Bilinear(A), center=True), shifted @ A @ shifted.T, atol=1e-12)
 
