@@ -91,7 +91,9 @@ class Expansion:
     def mixed(self, mixing: Array) -> "Expansion":
         """The linear combinations of these functions that the columns of `mixing` give."""
         offset = (np.zeros(len(mixing)) + self.offset) @ mixing
-        weights = None if self.weights is None else self.weights @ mixing
+        if (weights := self.weights) is not None:
+            is_long = weights.dtype == object
+            weights = multiprecision.mixed(weights, mixing) if is_long else weights @ mixing
         return Expansion(
             self.gram.kernel, self.gram.y, self.coef @ mixing, offset, self.anchor, weights
         )

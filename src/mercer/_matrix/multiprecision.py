@@ -39,6 +39,16 @@ def bands(count: int, row_multiplications: float) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, count, step))
 
 
+def _digits_beyond(weights: Array) -> contextlib.AbstractContextManager[Any]:
+    return digits(SPARE_DIGITS + max(len(weight.as_tuple().digits) for weight in weights.flat))
+
+
+def mixed(weights: Array, mixing: Array) -> Array:
+    """Weights @ mixing, with all the digits of the weights."""
+    with _digits_beyond(weights):
+        return np.asarray(weights @ decimals(mixing))
+
+
 def mend_products(
     values: Array, features: Features, weights: Array, origin: Features | None, offset: Any
 ) -> None:
@@ -50,7 +60,7 @@ def mend_products(
         if origin is not None:
             sizes += abs(origin.rows(slice(None))) @ magnitudes
     cancelled = np.flatnonzero((sizes / _HARMLESS_CANCELLATION > np.abs(values)).any(axis=1))
-    with digits(SPARE_DIGITS + max(len(weight.as_tuple().digits) for weight in weights.flat)):
+    with _digits_beyond(weights):
         constant = decimals(np.atleast_1d(offset))
         if origin is not None:
             constant = constant - origin.rows(slice(None), decimals) @ weights
