@@ -12,8 +12,8 @@ from scipy import linalg, sparse
 from sklearn import kernel_ridge
 from sklearn.datasets import load_diabetes, load_wine
 
-from mercer import KernelRidge, KernelRidgeCV, kernels
-from mercer._models.ridge import dual
+from mercer import KernelDiscriminantAnalysis, KernelRidge, KernelRidgeCV, kernels
+from mercer._models.ridge import dual, fit
 from mercer._runtime import rates
 
 pytestmark = pytest.mark.filterwarnings("error::scipy.linalg.LinAlgWarning")
@@ -83,6 +83,20 @@ def test_a_polynomial_of_timestamps(rng, span, degree):
     assert_exact(model, exact.Ridge(exact.polynomial(degree, 1), X[:40], y[:40], 1), X, y)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(("offset", "outlier"), [(0, 1e6), (1.7e9, 1)])
+def test_a_discriminant_whose_terms_cancel(rng, offset, outlier, n_classes):
+    X, labels = offset + rng.normal(size=(18, 2)), np.arange(18) % n_classes
+    X[3] *= outlier
+    with decimal.localcontext(prec=3):
+        model = KernelDiscriminantAnalysis("poly").fit(X, labels)
+    coordinates = model.transform(X)
+    # Ridge on a coordinate's class means gives the coordinate back, shrunk by its explained share.
+    for found, means, ratio in zip(coordinates.T, model.means_.T, model.eigenvalues_, strict=True):
+        oracle = exact.Ridge(exact.polynomial(3, 0.5), X, means[labels], 1, None, True)
+        assert_allclose(found * ratio / (1 + ratio), oracle.predict(X), rtol=0, atol=1e-9)
+
+
 def test_cancelling_terms_are_reported_if_more_digits_would_take_too_long(rng, monkeypatch):
     monkeypatch.setattr(rates, "DECIMAL_MULTIPLY", 1)
     X = rng.normal(size=(12, 3))
@@ -91,6 +105,23 @@ def test_cancelling_terms_are_reported_if_more_digits_would_take_too_long(rng, m
     with pytest.warns(linalg.LinAlgWarning, match="uncertain"):
         model = KernelRidge(1e-3, kernel=kernel).fit(X, y)
     assert_exact(model, exact.Ridge(function, X, y, 1e-3), X[1:], y[1:])
+
+
+@pytest.mark.parametrize("seed", [1, 4, 21, 49, 112, 121])
+def test_variances_and_leave_one_out_errors_wait_for_more_digits(seed, monkeypatch):
+    monkeypatch.setattr(fit, "_DOUBT_SHARE", 0)  # as for thousands of rows
+    check_all(exact.wild_case(seed, exact.NONLINEAR))
+
+
+def test_variances_and_leave_one_out_errors_warn_if_they_cannot_wait(monkeypatch):
+    monkeypatch.setattr(rates, "DECIMAL_MULTIPLY", 1e3)
+    case = exact.wild_case(21, exact.NONLINEAR)
+    model, _ = check(case)
+    with pytest.warns(linalg.LinAlgWarning, match="spoil the standard deviations"):
+        model.predict(case.queries, return_std=True)
+    tuned = KernelRidgeCV([case.alpha], kernel=case.kernel, fit_intercept=case.intercept)
+    with pytest.warns(linalg.LinAlgWarning, match="spoil the leave-one-out errors"):
+        tuned.fit(case.X, case.y, case.weights)
 
 
 def price_table(n, price):

@@ -72,6 +72,15 @@ def lost_in_rounding(alpha: float) -> ValueError:
     )
 
 
+def report_doubt(results: str) -> None:
+    warnings.warn(
+        f"Rounding may spoil the {results}, and more digits would take too much time or memory. "
+        "Raise alpha, or standardise the features.",
+        LinAlgWarning,
+        stacklevel=2,
+    )
+
+
 def report_error(error: float, has_features: bool) -> None:
     """Features promise the tolerance, so with them any greater error is reported."""
     if error > (TOLERANCE if has_features else NOTICEABLE):

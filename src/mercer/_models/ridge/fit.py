@@ -65,26 +65,38 @@ def _best_fit(problem: Problem, targets: Array, alphas: Array, solver: str) -> R
     values = Targets(problem, targets, np.arange(n_targets)).values
     orthogonal = Orthogonal(problem, problem.features, values)
     fit = _fit(orthogonal, targets, alphas)
-    precise = more_precise(orthogonal, alphas, n_targets, fit.error)
-    return fit if precise is None else _fit(precise, targets, alphas)
+    has_failed = fit.error > accuracy.TOLERANCE
+    precise = _more_precise(orthogonal, alphas, n_targets, 1 if has_failed else _DOUBT_SHARE)
+    if precise and (has_failed or orthogonal.feels_rounding(alphas.min())):
+        return _fit(precise, targets, alphas)
+    return fit
 
 
-def more_precise(
-    orthogonal: Orthogonal, alphas: Array, n_targets: int, error: float = 0
+def precise_leverages(
+    orthogonal: Orthogonal, alphas: Array, n_targets: int, purpose: str
 ) -> Multiprecision | None:
-    """The form to take where float64 falls short, if it fits in memory and in the time."""
+    """The form to take, or else a warning, where the features' rounding can reach the leverages.
+
+    Unlike a fit they pass no test, so that doubt is enough.
+    """
+    if not (alphas.all() and orthogonal.feels_rounding(alphas.min())):
+        return None
+    precise = _more_precise(orthogonal, alphas, n_targets)
+    if precise is None:
+        accuracy.report_doubt(purpose)
+    return precise
+
+
+def _more_precise(
+    orthogonal: Orthogonal, alphas: Array, n_targets: int, share: float = 1
+) -> Multiprecision | None:
+    """The form in multiple precision, if it fits in memory and that share of the time."""
     if not alphas.all():  # features that depend on each other but for rounding are then meant to
         return None
     precise = Multiprecision(orthogonal.problem, orthogonal.raw, alphas.min())
     seconds = len(set(alphas.tolist())) * precise.seconds(n_targets)
-    patience = _patience(orthogonal.seconds(n_targets))
-    if error > accuracy.TOLERANCE:
-        is_worthwhile = seconds < patience
-    else:
-        is_worthwhile = seconds < _DOUBT_SHARE * patience and orthogonal.feels_rounding(
-            alphas.min()
-        )
-    return precise if is_worthwhile and fits_in_memory(precise.nbytes(n_targets)) else None
+    is_quick = seconds < share * _patience(orthogonal.seconds(n_targets))
+    return precise if is_quick and fits_in_memory(precise.nbytes(n_targets)) else None
 
 
 def _patience(spent_seconds: float) -> float:

@@ -15,7 +15,8 @@ from mercer._matrix.arrays import largest_magnitude
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.scaled import scaled
 from mercer._models.ridge.dual import Dual
-from mercer._models.ridge.fit import can_factor, more_precise
+from mercer._models.ridge.fit import can_factor, precise_leverages
+from mercer._models.ridge.multiprecision import Multiprecision
 from mercer._models.ridge.normal import NormalEquations
 from mercer._models.ridge.orthogonal import Orthogonal
 from mercer._models.ridge.primal import Primal
@@ -106,6 +107,15 @@ def _by_leverages(primal: Primal, targets: Targets, alphas: Array) -> tuple[Arra
     return residuals, margins
 
 
+def _in_multiple_precision(form: Multiprecision, targets: Targets, alphas: Array) -> Array:
+    residuals, count = np.empty((len(alphas), *targets.values.shape)), len(targets.columns)
+    with progress("Leave-one-out", len(alphas) * form.seconds(count)) as report:
+        for k, alpha in enumerate(alphas):
+            residuals[k] = form.at(alpha, count).leave_one_out(targets)
+            report((k + 1) / len(alphas))
+    return residuals
+
+
 def _by_orthogonal_factors(
     problem: Problem, features: FeatureMatrix, targets: Targets, alphas: Array
 ) -> Array:
@@ -114,8 +124,8 @@ def _by_orthogonal_factors(
     Rows of high leverage get their residual as that feature's weight, so that nothing cancels.
     """
     orthogonal, count = Orthogonal(problem, features, targets.values), len(targets.columns)
-    if precise := more_precise(orthogonal, alphas, count):
-        return np.stack([precise.at(alpha, count).leave_one_out(targets) for alpha in alphas])
+    if precise := precise_leverages(orthogonal, alphas, count, "leave-one-out errors"):
+        return _in_multiple_precision(precise, targets, alphas)
     residuals, margins = _by_leverages(orthogonal, targets, alphas)
     (rows,) = (~(margins >= _LEAST_MARGIN)).nonzero()
     if not len(rows):

@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer._matrix.gram import Gram
 from mercer._models.ridge.dual import Dual
-from mercer._models.ridge.fit import can_factor, more_precise
+from mercer._models.ridge.fit import can_factor, precise_leverages
 from mercer._models.ridge.normal import NormalEquations
 from mercer._models.ridge.orthogonal import Orthogonal
 from mercer._models.ridge.problem import Formulation, Problem, Stage
@@ -64,7 +64,8 @@ class Posterior:
         problem = self._problem
         assert problem.features is not None
         orthogonal = Orthogonal(problem, problem.features, np.empty((problem.size, 0)))
-        return _Stages(more_precise(orthogonal, self._alphas, 0) or orthogonal, self._alphas)
+        precise = precise_leverages(orthogonal, self._alphas, 0, "standard deviations")
+        return _Stages(precise or orthogonal, self._alphas)
 
 
 class _Stages:
