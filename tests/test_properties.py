@@ -17,11 +17,10 @@ import mercer
 from mercer import geometry, kernels
 
 SIZES = st.sampled_from([1, 2, 3, 7, 15, 16, 17, 47, 95, 96, 97, 130, 255, 257])
-# The oracle of the shortest Periodic rounds more than the kernel does.
 CATALOGUE = [
     (kernel, oracle)
     for kernel, oracle in catalogue.with_width(1) + catalogue.WITHOUT_WIDTH
-    if getattr(kernel, "length_scale", 1) > 1e-4 and getattr(kernel, "p", 0) < 20
+    if getattr(kernel, "p", 0) < 20
 ]
 
 
