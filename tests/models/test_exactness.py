@@ -40,7 +40,8 @@ def test_linear_fits_their_variances_and_their_leave_one_out_errors(seed):
 
 def check_all(case, layout=np.asarray):
     model, oracle = check(case, layout)
-    assert_allclose(model.predict(case.queries, return_std=True)[1], oracle.std(case.queries), 1e-5)
+    rows = np.vstack([case.X, case.queries])
+    assert_allclose(model.predict(rows, return_std=True)[1], oracle.std(rows), 1e-5)
     tuned = KernelRidgeCV([case.alpha], kernel=case.kernel, fit_intercept=case.intercept)
     error = np.sqrt(-tuned.fit(case.X, case.y, case.weights).best_score_)
     expected = np.sqrt(np.average(oracle.leave_one_out() ** 2, weights=case.weights))
