@@ -22,6 +22,9 @@ class Dome(kernels.Kernel):
     def formula(self, pair):
         return formulas.maximum(1 - pair.squared_distance(), 0)
 
+    def definiteness(self, n_features=None):
+        return "positive"
+
 
 class WrongDiagonal(kernels.Linear):
     unit_diagonal = True

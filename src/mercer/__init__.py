@@ -5,6 +5,7 @@ from mercer._api.centering import center, normalize
 from mercer._api.gram import gram
 from mercer._api.operator import GramOperator
 from mercer._runtime.config import config_context, get_config, set_config, show_config
+from mercer._runtime.formats import _new  # noqa: F401
 from mercer.estimators._discriminant import KernelDiscriminantAnalysis
 from mercer.estimators._kmeans import KernelKMeans
 from mercer.estimators._nystroem import Nystroem

@@ -21,7 +21,7 @@ from mercer._matrix.gram import Gram
 from mercer._matrix.tiled import Tiled
 from mercer._models.kmeans.centres import anchor_terms, first_members
 from mercer._models.pca.fit import dual_axes
-from mercer._runtime.formats import UPGRADES, State
+from mercer._runtime.formats import UPGRADES, State, is_built_in
 from mercer._types import Array
 from mercer.estimators._discriminant import KernelDiscriminantAnalysis
 from mercer.estimators._kmeans import KernelKMeans
@@ -131,7 +131,7 @@ def _old_matrix(gram: Gram) -> Tiled:
 def _centering_formula(kernel: kernels.Kernel, pair: Pair) -> Expression:
     """`formula_for_centering` as format 1 had it. A user's own is taken to be unchanged."""
     owner = next(base for base in type(kernel).__mro__ if "formula_for_centering" in vars(base))
-    if owner.__module__ != kernels.__name__ and owner is not kernels.Kernel:
+    if not is_built_in(owner):
         return kernel.formula_for_centering(pair)
     match kernel:
         case kernels.Linear():

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._data.rows import as_floats
-from mercer._data.vectors import checked_vector
+from mercer._data.floats import as_floats, checked_vector
 from mercer._engine.jobs.centering import Adjust, Margins
 from mercer._engine.simd import loops
 from mercer._matrix.centering import mean_offsets
@@ -36,7 +35,7 @@ def center(K: Any, out: Array | None = None, *, train_means: Any = None) -> Arra
     matrix = _checked_matrix(K, None if train_means is not None else "train_means")
     row_means, column_means = _means(matrix)
     if train_means is not None:
-        column_means = checked_vector(train_means, "train_means", matrix.shape[1])
+        column_means = checked_vector(train_means, "train_means", matrix.shape[1], "K")
     elif _differ_by_rounding(row_means, column_means, matrix):
         column_means = row_means
     column_offsets, half_norm = mean_offsets(column_means)
@@ -82,7 +81,7 @@ def normalize(K: Any, out: Array | None = None, *, diagonals: Any = None) -> Arr
 
 
 def _inverse_norms(diagonal: Any, name: str, size: int) -> Array:
-    return sweeps.inverse_roots(checked_vector(diagonal, name, size), name)
+    return sweeps.inverse_roots(checked_vector(diagonal, name, size, "K"), name)
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> None:

@@ -6,13 +6,14 @@ import numpy as np
 
 from mercer._api import centering
 from mercer._data.samples import result_type
+from mercer._formula.pair import Pair
 from mercer._matrix.centering import Center, centered_diagonals
 from mercer._matrix.dask import is_dask
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.offset import Offset
 from mercer._runtime import sweeps
 from mercer._types import Array
-from mercer.kernels._names import as_kernel
+from mercer.kernels._door import admit_pair
 
 
 def gram(
@@ -35,7 +36,7 @@ def gram(
     Y : samples, optional
         `X` if None. Then one triangle is computed, and the result is exactly symmetric.
     kernel : Kernel, str or callable
-        A kernel object, one of scikit-learn's names, or a function of two rows.
+        A kernel object, one of scikit-learn's names, or a function of two samples.
     out : ndarray, optional
         Where to write: an array or memory map of the result's shape and dtype.
     center : bool
@@ -44,32 +45,30 @@ def gram(
         Divide by sqrt(k(x_i, x_i) k(y_j, y_j)). With `center`, it is the centred kernel that is
         normalised.
     **params
-        Parameters for a name or a function.
+        Parameters for a name or a function. ``gamma="median"`` and ``"scale"`` are taken from `Y`.
 
     Returns
     -------
     ndarray of shape (len(X), len(Y))
         float32 if all the input is, and else float64.
     """
-    kernel = as_kernel(kernel, params)
-    if normalize and not center:
-        kernel = kernel.normalized()
     if is_dask(X, Y):
         if out is not None:
             raise TypeError("A lazy result takes no out. Call its store or to_zarr method.")
         from mercer._api.lazy_gram import lazy_gram
 
-        return cast(Array, lazy_gram(kernel, X, Y, center, normalize))
+        return cast(Array, lazy_gram(kernel, params, X, Y, center, normalize))
+    kernel, x, y = admit_pair(kernel, params, X, Y)
+    if normalize and not center:
+        kernel = kernel.normalized()
+    pair, dtype = Pair(x, y), result_type(x, y)
     if out is None and not center:
-        matrix: Array = kernel(X, Y)
+        matrix: Array = kernel._entries(pair)
         return matrix
-
-    pair = kernel._pair(X, Y)
-    dtype = result_type(pair.x, pair.y)
     if out is None:
         out = sweeps.allocate(pair.shape, dtype)
     centering.check_out(out, pair.shape, dtype)
-    x, y = (side.copy() if side.overlaps(out) else side for side in (pair.x, pair.y))
+    x, y = (side.copy() if side.overlaps(out) else side for side in (x, y))
     lazy = Gram(kernel, x, x if pair.symmetric else y)
     if not center:
         lazy.tiles(Form.SINGLE if dtype is np.float32 else Form.PLAIN).store(out)

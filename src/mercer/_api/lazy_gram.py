@@ -14,7 +14,8 @@ from dask.utils import parse_bytes
 from scipy import sparse
 
 from mercer._api import centering
-from mercer._data.rows import float_type
+from mercer._data.containers import as_array
+from mercer._data.floats import float_type
 from mercer._data.tables import as_table
 from mercer._matrix.centering import centered_diagonals, mean_offsets
 from mercer._matrix.dask import is_dask
@@ -22,11 +23,18 @@ from mercer._matrix.dask.task import in_task, prepared
 from mercer._matrix.gram import Form, Gram
 from mercer._types import Array
 from mercer.kernels._base import Kernel
+from mercer.kernels._door import admit, has_gamma_rule
 
 
-def lazy_gram(kernel: Kernel, X: Any, Y: Any, center: bool, normalize: bool) -> Any:
-    """`normalize` applies to the centred kernel."""
-    kernel, symmetric = copy.deepcopy(kernel), Y is None or Y is X
+def lazy_gram(
+    kernel: Any, params: dict[str, Any], X: Any, Y: Any, center: bool, normalize: bool
+) -> Any:
+    """As `gram`. Only a rule for gamma reads the samples at once."""
+    symmetric = Y is None or Y is X
+    read = {"X": X} if symmetric else {"Y": Y}
+    kernel = copy.deepcopy(admit(kernel, params, read if has_gamma_rule(kernel, params) else {})[0])
+    if normalize and not center:
+        kernel = kernel.normalized()
     is_table = (X if is_dask(X) else Y).ndim == 2
     x = _in_bands(kernel, X, "X", is_table)
     y = x if symmetric else _in_bands(kernel, Y, "Y", is_table)
@@ -72,7 +80,7 @@ def _in_bands(kernel: Kernel, data: Any, name: str, is_table: bool) -> Any:
         elif isinstance(data, list):
             data = np.fromiter(data, object, len(data))
         elif not sparse.issparse(data):
-            data = np.asarray(data)
+            data = as_array(data)
         data = da.from_array(data, chunks=-1, asarray=False, name=False)
     if data.ndim != 2 and (kernel.requires_vector_input or not data.ndim):
         raise ValueError(f"{name} must be a 2D array of rows, but its shape is {data.shape}.")

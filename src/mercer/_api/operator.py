@@ -10,13 +10,13 @@ from scipy.sparse.linalg import LinearOperator
 
 from mercer._data.samples import Samples, result_type
 from mercer._matrix.centering import centered
-from mercer._matrix.dask import gathered, placed
+from mercer._matrix.dask import placed
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.operator import Operator
 from mercer._runtime import sweeps
 from mercer._runtime.formats import State, Versioned
 from mercer._types import Array, Indices
-from mercer.kernels._names import as_kernel
+from mercer.kernels._door import admit_pair
 
 
 class GramOperator(Versioned, LinearOperator):
@@ -35,18 +35,15 @@ class GramOperator(Versioned, LinearOperator):
     Y : samples, optional
         `X` if None. Products then compute only one triangle. Both are copied.
     kernel : Kernel, str or callable
-        A kernel object, one of scikit-learn's names, or a function of two rows.
+        A kernel object, one of scikit-learn's names, or a function of two samples.
     **params
         Parameters for a name or a function.
     """
 
-    __module__ = "mercer"  # as pickles name it
-
     def __init__(self, X: Any, Y: Any = None, kernel: Any = "linear", **params: Any) -> None:
-        kernel = copy.deepcopy(as_kernel(kernel, params))
-        pair = kernel._pair(gathered(X), None if Y is X else gathered(Y))
-        x = pair.x.copy()
-        y = x if pair.symmetric else pair.y.copy()
+        kernel, x, y = admit_pair(kernel, params, X, Y)
+        kernel, is_symmetric, x = copy.deepcopy(kernel), x is y, x.copy()
+        y = x if is_symmetric else y.copy()
         self._set_up(_Forms(placed(Gram(kernel, x, y), X, Y), is_centered=False), False)
         _ = self._matrix.cost  # samples that the kernel cannot take are refused here
 

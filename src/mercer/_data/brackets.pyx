@@ -44,9 +44,9 @@ cdef inline Py_ssize_t after_spaces(str text, Py_ssize_t at) except -1:
     return at
 
 
-cdef inline Py_ssize_t after_word(str text, Py_ssize_t at) except -1:
+cdef inline Py_ssize_t after_word(str text, Py_ssize_t at, bint escapes) except -1:
     while at < len(text) and text[at] not in "()" and not is_space(text[at]):
-        at += 1
+        at += 2 if escapes and text[at] == "\\" and text[at + 1:at + 2] in ("(", ")") else 1
     return at
 
 
@@ -60,7 +60,7 @@ cdef class Reader:
 
     cdef int read(self, tree) except -1:
         self.root = self.labels.size()
-        if isinstance(tree, bytes):
+        if isinstance(tree, (bytes, bytearray)):
             return self.read_text(tree.decode())
         if isinstance(tree, str):
             return self.read_text(str(tree))
@@ -78,6 +78,16 @@ cdef class Reader:
         return node
 
     cdef int read_text(self, str text) except -1:
+        """A backslash escapes a bracket, unless the tree is whole only if it does not."""
+        if "\\" in text:
+            try:
+                return self.parse(text, True)
+            except ValueError:
+                self.labels.resize(self.root)
+                self.parents.resize(self.root)
+        return self.parse(text, False)
+
+    cdef int parse(self, str text, bint escapes) except -1:
         cdef Py_ssize_t at = after_spaces(text, 0), start
         cdef vector[Py_ssize_t] openings
         cdef int32_t node = -1
@@ -92,14 +102,14 @@ cdef class Reader:
             elif text[at] == "(":
                 openings.push_back(at)
                 start = after_spaces(text, at + 1)
-                at = after_word(text, start)
+                at = after_word(text, start, escapes)
                 if at == start and at < len(text):
                     if node >= 0 or text[at] == ")":
                         raise ValueError(f"expected a label at position {at}.")
                     wrapped = True
                 node = self.add(text[start:at], node)
             else:
-                start, at = at, after_word(text, at)
+                start, at = at, after_word(text, at, escapes)
                 self.add(text[start:at], node)
             at = after_spaces(text, at)
             if openings.empty():
@@ -150,4 +160,7 @@ cdef class Reader:
             for k in range(len(item) - 1, first - 1, -1):
                 check_signals(k)
                 pending.append((item[k], node))
+        label = tree.label() if isinstance(tree, list) and hasattr(tree, "label") else tree[0]
+        if isinstance(label, str) and not label and self.labels.size() - self.root > 2:
+            self.unwrap()
         return 0

@@ -1,13 +1,14 @@
 """Samples as checked numeric rows, dense or sparse."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 
+from mercer._data.containers import column_types
+from mercer._data.floats import WHOLE_LIMIT, as_floats, exact_table, rounded_off
 from mercer._engine.copying import contiguous, copied
 from mercer._engine.simd import loops
 from mercer._engine.sources.sparse import Csr
@@ -15,38 +16,78 @@ from mercer._runtime import rates
 from mercer._runtime.execution import for_each
 from mercer._types import Array, Indices
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _SCAN_BYTES = 1 << 23
-_LENIENT = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
 
 
 class Rows:
     """Finite float rows: a C-ordered array, or a CSR array with sorted, distinct columns.
 
-    `least` and `greatest` bound the values and 0.
+    `least` and `greatest` bound the values and 0. `remainders` are None, or what the values lack
+    of whole numbers that are too long for float64, such as nanoseconds since 1970.
     """
 
-    def __init__(self, values: Any, least: float, greatest: float) -> None:
+    def __init__(self, values: Any, least: float, greatest: float, remainders: Any = None) -> None:
         self.values, self.least, self.greatest = values, least, greatest
-        self.is_sparse = not isinstance(values, np.ndarray)
+        self.is_sparse, self.remainders = not isinstance(values, np.ndarray), remainders
         self.magnitude = max(-least, greatest)
 
     @classmethod
     def check(cls, data: Any, name: str) -> Self:
-        data = as_floats(data, name)
-        if isinstance(data, np.ndarray):
-            data = contiguous(data, data.dtype)
-            least, greatest = _extent(data)
+        values = as_floats(data, name)
+        if isinstance(values, np.ndarray):
+            values = contiguous(values, values.dtype)
+            least, greatest = _extent(values)
         else:
-            data = _canonical(data)
-            least, greatest = _extent(np.ascontiguousarray(data.data))
+            values = _canonical(values)
+            least, greatest = _extent(np.ascontiguousarray(values.data))
         if least != least:
             raise ValueError(f"Input {name} contains NaN or infinity.")
-        return cls(data, least, greatest)
+        is_long = max(-least, greatest) >= WHOLE_LIMIT
+        return cls(values, least, greatest, _remainders(data, values) if is_long else None)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+
+        def stack(matrices: list[Any]) -> Any:
+            if any(part.is_sparse for part in parts):
+                return sparse.vstack(list(map(sparse.csr_array, matrices)), "csr")
+            return np.vstack(matrices)
+
+        rows = cls.check(stack([part.values for part in parts]), "the samples")
+        if any(part.remainders is not None for part in parts):
+            rows.remainders = stack(
+                [0 * part.values if part.remainders is None else part.remainders for part in parts]
+            )
+        return rows
 
     def take(self, index: Indices) -> "Rows":
         taken = self.values[index] if self.is_sparse else self.values.take(index, axis=0)
-        return Rows(taken, self.least, self.greatest)
+        remainders = None if self.remainders is None else self.remainders[index]
+        return Rows(taken, self.least, self.greatest, remainders)
+
+    def take_columns(self, index: Any) -> "Rows":
+        rows = Rows.check(self.values[:, index], "the samples")
+        if self.remainders is not None and abs(remainders := self.remainders[:, index]).sum():
+            rows.remainders = remainders
+        return rows
+
+    @property
+    def long_columns(self) -> set[int]:
+        """Those with remainders."""
+        if self.remainders is None:
+            return set()
+        return set(np.flatnonzero(abs(self.remainders).sum(axis=0)).tolist())
+
+    def long_column(self, index: int) -> tuple[Array, Array]:
+        """Its values and its remainders."""
+
+        def column(matrix: Any) -> Array:
+            return np.ravel(matrix[:, [index]].toarray() if self.is_sparse else matrix[:, index])
+
+        values = column(self.values)
+        return values, 0 * values if self.remainders is None else column(self.remainders)
 
     def dense(self, itemsize: int) -> Array:
         values: Array = self.values
@@ -62,64 +103,19 @@ class Rows:
         return Csr(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
 
 
-def as_floats(data: Any, name: str, **options: Any) -> Any:
-    """float32 stays so, and all else becomes float64. Finiteness is the caller's to check."""
-    # check_array takes several times as long as a small Gram matrix, so it sees only what is odd.
-    is_clean = type(data) is np.ndarray and data.dtype in _FLOATS and data.ndim == 2
-    if is_clean and data.size and not options:
-        return data
-    options = _LENIENT | options
-    dtypes = _dtypes(data)
-    dtype = _precision(dtypes)
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(dtype), np.nan)
-    elif isinstance(data, np.matrix):
-        data = np.asarray(data)
-    if any(map(_is_time, dtypes)):
-        raise ValueError(
-            f"Input {name} holds dates or durations, whose unit is ambiguous. Turn them into "
-            'numbers, as with (t - t0) / np.timedelta64(1, "s").'
-        )
-    plain = data.to_numpy() if hasattr(data, "iloc") and _is_numeric(dtypes) else data
-    is_array = type(plain) is np.ndarray or (sparse.issparse(plain) and options["accept_sparse"])
-    dimensions = (2,) if options.get("ensure_2d", True) else (1, 2)
-    if is_array and plain.ndim in dimensions and plain.size and _is_numeric([plain.dtype]):
-        if sparse.issparse(plain):
-            plain = plain.tocsr().astype(dtype, copy=False)
-        elif plain.dtype != dtype:
-            plain = copied(plain, dtype)
-        if not options["ensure_all_finite"] or np.isfinite(plain).all():
-            return plain
-    return check_array(data, dtype=dtype, input_name=name, **options)
-
-
-def float_type(data: Any) -> type[np.floating[Any]]:
-    """The precision of results on this array or frame."""
-    return _precision(_dtypes(data))
-
-
-def _precision(dtypes: set[Any]) -> type[np.floating[Any]]:
-    return np.float32 if all(map(_is_single, dtypes)) else np.float64
-
-
-def _dtypes(data: Any) -> set[Any]:
-    if hasattr(data, "dtype"):
-        return {data.dtype}
-    dtypes = getattr(data, "dtypes", [None])
-    return set(getattr(dtypes, "values", dtypes))
-
-
-def _is_numeric(dtypes: Iterable[Any]) -> bool:
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-
-
-def _is_time(dtype: Any) -> bool:
-    is_polars_time = hasattr(dtype, "is_temporal") and dtype.is_temporal()
-    return is_polars_time or getattr(dtype, "kind", "") in ("m", "M")
-
-
-def _is_single(dtype: Any) -> bool:
-    return dtype.char == "f" if isinstance(dtype, np.dtype) else str(dtype).lower() == "float32"
+def _remainders(data: Any, values: Any) -> Any:
+    if all(getattr(dtype, "kind", "") == "f" for dtype in column_types(data)):
+        return None
+    if (exact := exact_table(data)).shape != values.shape:  # one column held whole rows
+        return None
+    if not sparse.issparse(exact):
+        remainders = rounded_off(exact)
+        remainders = sparse.csr_array(remainders) if sparse.issparse(values) else remainders
+    else:
+        exact = _canonical(exact)
+        parts = rounded_off(exact.data), exact.indices, exact.indptr
+        remainders = sparse.csr_array(parts, exact.shape, copy=True)
+    return remainders if abs(remainders).sum() else None
 
 
 def _extent(values: Array) -> tuple[float, float]:

@@ -8,7 +8,10 @@ from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
+from mercer._engine.interning cimport as_label
 from mercer._engine.signals cimport check_signals
+
+from mercer._data.containers import as_array, is_array_like
 
 cdef Py_ssize_t TOKENS_AT_ONCE = 65536  # of an array, that are turned into Python objects
 
@@ -21,9 +24,11 @@ def read_sequences(list items, str name, dict codes, bint learn):
     cdef int64_t[::1] lengths = np.empty(len(items), np.int64)
     cdef Py_ssize_t i = 0
     cdef Reader reader
+    items = list(items)
     try:
         for i in range(lengths.shape[0]):
             check_signals(i)
+            items[i] = as_sequence(items[i])
             lengths[i] = length_of(items[i])
         reader = Reader(name, codes, learn, lengths.base.sum())
         for i in range(lengths.shape[0]):
@@ -34,6 +39,16 @@ def read_sequences(list items, str name, dict codes, bint learn):
             f"{name}[{i}] must be a str, bytes or a sequence of hashable tokens: {error}."
         ) from None
     return reader.symbols.base, lengths.base, frozenset(reader.kinds)
+
+
+cdef object as_sequence(item):
+    if isinstance(item, (str, bytes, list, tuple)):
+        return item
+    if isinstance(item, bytearray) or (isinstance(item, memoryview) and item.itemsize == 1):
+        return bytes(item)
+    if hasattr(item, "to_pylist") or hasattr(item, "as_py"):  # Arrow
+        return item.as_py() if hasattr(item, "as_py") else item.to_pylist()
+    return as_array(item) if is_array_like(item) and not isinstance(item, np.generic) else item
 
 
 cdef Py_ssize_t length_of(item) except -1:
@@ -100,7 +115,7 @@ cdef class Reader:
 
     cdef int read_tokens(self, tokens) except -1:
         for token in tokens:
-            self.append(self.code_of(token))
+            self.append(self.code_of(token if type(token) in (str, int) else as_label(token)))
         return 0
 
     cdef int32_t code_of(self, symbol) except -1:

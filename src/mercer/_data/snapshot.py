@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mercer._data.adjacency import copy_tables
+from mercer._data.containers import is_tensor
 
 _IMMUTABLE: frozenset[type] = frozenset(
     {str, bytes, int, float, bool, type(None), object, np.str_, np.int32, np.int64, np.float64}
@@ -34,8 +35,14 @@ def snapshot(data: Any) -> Any:
                 pending.append((value, items))
                 pending += [(item, None) for item in items if type(item) not in _IMMUTABLE]
         else:
-            copies[id(value)] = _copy_graph(value) if is_networkx(value) else copy.deepcopy(value)
+            copies[id(value)] = _copy_whole(value)
     return copies.get(id(data), data)
+
+
+def _copy_whole(value: Any) -> Any:
+    if is_tensor(value):  # a deep copy would take all the storage that it is a view of
+        return value.detach().clone()
+    return _copy_graph(value) if is_networkx(value) else copy.deepcopy(value)
 
 
 def is_networkx(value: Any) -> bool:
@@ -45,6 +52,8 @@ def is_networkx(value: Any) -> bool:
 
 def _copy_graph(graph: Any) -> Any:
     """Both `copy.deepcopy` and `Graph.copy` take longer than the kernels on these graphs."""
+    if hasattr(graph, "_graph"):  # a view, which holds all of its parent
+        graph = graph.copy()
     if type(graph) is not sys.modules["networkx"].Graph or type(graph._adj) is not dict:
         return copy.deepcopy(graph)
     twin = type(graph)()

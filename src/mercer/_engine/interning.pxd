@@ -8,6 +8,9 @@ cdef struct Slot:
     int64_t start
 
 
+cpdef object as_label(object value)
+
+
 cdef class Vocabulary:
     cdef Vocabulary known
     cdef readonly dict labels

@@ -17,6 +17,19 @@ cnp.import_array()
 cdef size_t SLOTS_AT_ONCE = 1 << 18  # cleared between two looks at Ctrl-C
 
 
+cpdef object as_label(object value):
+    """The value in a form that hashes by its content, which a tensor does not."""
+    if value is None or isinstance(value, (str, int, float, bytes, np.generic)):
+        return value
+    if hasattr(value, "as_py"):  # Arrow
+        value = value.as_py()
+    elif hasattr(value, "tolist") and not isinstance(value, memoryview):
+        value = value.tolist()
+    if isinstance(value, (list, tuple)):
+        return tuple([as_label(part) for part in value])
+    return bytes(value) if isinstance(value, (bytearray, memoryview)) else value
+
+
 cdef class Vocabulary:
     """Equal things get equal codes. It extends the `known` vocabulary without changing that."""
 
@@ -26,6 +39,8 @@ cdef class Vocabulary:
         self.slots.assign(64, Slot(0, 0, -1, 0))
 
     cdef int32_t label(self, object label) except -1:
+        if type(label) is not str and type(label) is not int:
+            label = as_label(label)
         code = self.labels.get(label)
         if code is None:
             if type(label) not in (str, int, object) and copy.deepcopy(label) != label:

@@ -7,7 +7,7 @@ from mercer._engine.simd.loops import Op
 from mercer._engine.source import Source
 
 _LOG2_E = math.log2(math.e)
-_DOUBLE_ONLY = frozenset({Op.LOG, Op.LOG1P, Op.SINPI, Op.EXP2, "matern", "bessel"})
+_DOUBLE_ONLY = frozenset({Op.LOG, Op.LOG1P, Op.SINPI, Op.EXP2})
 
 
 def suits_single(value: float) -> bool:
@@ -31,6 +31,7 @@ class Step:
         self.op, self.x, self.y = op, x, y
         self.needs_double: bool = (
             op in _DOUBLE_ONLY
+            or isinstance(op, str)  # a special function
             or x.needs_double
             or (y.needs_double if isinstance(y, Expression) else not suits_single(y))
         )
@@ -95,7 +96,7 @@ class Expression:
         return apply(Op.INVERSE, self) * other
 
     def __abs__(self) -> "Expression":
-        return apply(Op.ABS, self)
+        return constant(abs(self.offset)) if self.node is None else apply(Op.ABS, self)
 
     def __pow__(self, exponent: float) -> "Expression":
         if exponent < 0 or exponent != int(exponent):
@@ -117,6 +118,12 @@ def apply(op: Op | str, x: Expression, y: Expression | float = 0) -> Expression:
 def decay(x: Expression) -> Expression:
     """exp(-x) for x >= 0, the fastest exponential. It gives 0 in place of a subnormal."""
     return Expression(Step(Op.DECAY2, x * -_LOG2_E, 0))
+
+
+def rise(x: Expression) -> Expression:
+    """1 - exp(-x) for x >= 0, with its relative accuracy near 0."""
+    half = tanh(x / 2)
+    return 2 * half / (1 + half)
 
 
 def exp(x: Expression) -> Expression:
@@ -160,6 +167,12 @@ def maximum(x: Expression, y: Expression | float) -> Expression:
 
 def clip(x: Expression, least: float, most: float) -> Expression:
     return minimum(maximum(x, least), most)
+
+
+def select(is_positive: Expression, then: Expression, otherwise: Expression) -> Expression:
+    """One of two finite values, by the sign of a number that is 0 or no smaller than 1e-300."""
+    choice = clip(is_positive.in_double() * 1e300, 0, 1)
+    return then * choice + otherwise * (1 - choice)
 
 
 def polynomial(x: Expression, coefficients: Sequence[float]) -> Expression:

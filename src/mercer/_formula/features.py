@@ -124,7 +124,7 @@ class _Coordinates(Rows):
 
     def __init__(self, pair: Pair) -> None:
         super().__init__(pair.x.rows.values, pair.x.rows.magnitude)
-        self._reference = pair.y
+        self._reference, self._remainders = pair.y, pair.x.rows.remainders
 
     def about(self, rows: Indices) -> Features:
         few = self._reference.rows.values[rows]
@@ -135,7 +135,9 @@ class _Coordinates(Rows):
         few = np.sort(few, axis=0).astype(float)
         low, median, high = (few[len(few) * quarters // 4] for quarters in (1, 2, 3))
         (far,) = (np.abs(median) / _FAR > high / 2 - low / 2).nonzero()
-        return Shifted(self, columns[far] if is_sparse else far, median[far]) if len(far) else self
+        if not len(far):
+            return self
+        return Shifted(self, columns[far] if is_sparse else far, median[far], self._remainders)
 
     def is_linear_in(self, samples: Samples) -> bool:
         return self._reference.root is samples.root
@@ -160,14 +162,20 @@ class _LinearMap(Features):
 
 
 class Shifted(_LinearMap):
-    """Some columns less an origin for each."""
+    """Some columns less an origin for each, which makes room for long integers' `remainders`."""
 
-    def __init__(self, inner: Features, columns: Indices, origins: Array) -> None:
+    def __init__(
+        self, inner: Features, columns: Indices, origins: Array, remainders: Any = None
+    ) -> None:
         self._inner, self._columns, self._origins = inner, columns, origins
+        self._remainders = remainders
         self._like(inner, max(inner.magnitude, float(np.abs(origins).max())))
 
     def rows(self, index: Index, cast: Cast = as_given) -> Any:
-        rows = self._inner.rows(index, cast)
+        rows = self._less_origins(self._inner.rows(index, cast), cast)
+        return rows if self._remainders is None else rows + cast(self._remainders[index])
+
+    def _less_origins(self, rows: Any, cast: Cast) -> Any:
         if not sparse.issparse(rows):
             origin = np.zeros(self.width)
             origin[self._columns] = self._origins

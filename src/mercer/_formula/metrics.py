@@ -25,6 +25,7 @@ MAX_SINGLE_FEATURES = 8192
 DENSE_COLUMN_SHARE = 0.15
 DENSE_COLUMN_ROWS = 256
 DENSE_COLUMN_QUERIES = 8  # against fewer rows, the split costs more than it saves
+_MAX_SUMMED_FEATURES = 2**20  # past this, the roundings of the loops' partial sums could pile up
 _PROBE_ROWS = 64
 _SORTED_AT_ONCE = 1 << 21
 
@@ -37,8 +38,22 @@ def metric(term: Term, x: Samples, y: Samples, scales: Array | None = None) -> E
     )
     if left.is_sparse or right.is_sparse:
         return _sparse_metric(term, x, y, scales, needs_double)
+    if left.values.shape[1] > _MAX_SUMMED_FEATURES:
+        return _by_halves(term, x, y, scales)
     needs_double = needs_double or left.values.shape[1] > MAX_SINGLE_FEATURES
     return Expression(Input(lambda size: _dense_source(term, x, y, scales, size), needs_double))
+
+
+def _by_halves(term: Term, x: Samples, y: Samples, scales: Array | None) -> Expression:
+    def half(part: slice) -> Expression:
+        def cut(root: Samples) -> Samples:
+            return Samples.check(root.rows.take_columns(part), root.name, as_vectors=True)
+
+        left, right = (side.derive(("half", part.start), cut) for side in (x, y))
+        return metric(term, left, right, None if scales is None else scales[part])
+
+    middle = x.rows.values.shape[1] // 2
+    return half(slice(middle)) + half(slice(middle, None))
 
 
 def _dense_source(term: Term, x: Samples, y: Samples, scales: Array | None, size: int) -> Source:

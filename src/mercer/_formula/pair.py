@@ -1,6 +1,8 @@
 """What a kernel's formula may ask of two collections of samples."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,7 +32,10 @@ T = TypeVar("T")
 
 # A factor beyond this is applied to the differences, whose squares could otherwise leave float64.
 _EXTREME = 1e100
-_OF_DIFFERENCES = frozenset({Term.SQUARED, Term.L1})
+_OF_DIFFERENCES: dict[Term, Callable[["Coordinate"], Expression]] = {
+    Term.SQUARED: lambda c: c.difference**2,
+    Term.L1: lambda c: abs(c.difference),
+}
 
 
 class Coordinate(NamedTuple):
@@ -107,7 +112,11 @@ class Pair:
             if self.x is not self.y:
                 _ = self.n_features
             pair = self if term in _OF_DIFFERENCES else self.with_scales_applied()
-            self._memo[term] = metric(term, pair.x, pair.y, pair.scales)
+            if term in _OF_DIFFERENCES and self._has_long_integers:
+                parts = self._by_long_columns(_OF_DIFFERENCES[term], lambda p: p.term_sum(term))
+                self._memo[term] = functools.reduce(operator.add, parts)
+            else:
+                self._memo[term] = metric(term, pair.x, pair.y, pair.scales)
         value: Expression = self._memo[term]
         return value
 
@@ -173,7 +182,35 @@ class Pair:
             return term(Coordinate(x * factor, y * factor, (x - y) * factor))
 
         scales = np.ones(self.n_features) if self.scales is None else self.scales
-        return self.over_features(scaled_term, scales, product)
+        if not self._has_long_integers:
+            return self.over_features(scaled_term, scales, product)
+        parts = self._by_long_columns(term, lambda rest: rest._over_coordinates(term, product))
+        total: Expression = functools.reduce(operator.mul if product else operator.add, parts)
+        return total
+
+    @property
+    def _has_long_integers(self) -> bool:
+        return self.x.rows.remainders is not None or self.y.rows.remainders is not None
+
+    def _by_long_columns(
+        self, term: Callable[[Coordinate], Expression], of_rest: Callable[["Pair"], Expression]
+    ) -> list[Expression]:
+        """A term for each column of integers that float64 rounds, and one for all other columns."""
+        long = sorted(self.x.root.rows.long_columns | self.y.root.rows.long_columns)
+        scales = np.ones(self.n_features) if self.scales is None else self.scales
+        parts = []
+        for k in long:
+            (x, x_rest), (y, y_rest) = self.x.rows.long_column(k), self.y.rows.long_column(k)
+            difference = outer.total(x, -y) + outer.total(x_rest, -y_rest)
+            sides = outer.total(x, 0 * y), outer.total(0 * x, y), difference
+            parts.append(term(Coordinate(*(side * float(scales[k]) for side in sides))))
+        if len(rest := np.delete(np.arange(self.n_features), long)):
+            rest_scales = None if self.scales is None else scales[rest]
+            key = "without", *long
+            parts.append(
+                of_rest(self.remade(key, lambda s: s.rows.take_columns(rest), rest_scales))
+            )
+        return parts
 
     def over_features(
         self,
@@ -212,9 +249,8 @@ class Pair:
 
     def scaled(self, scales: Array | float) -> "Pair":
         # A frame may have columns that are not numbers, and that the kernel never reads.
-        shape = getattr(self.x.root.data, "shape", None) or np.shape(
-            np.array(self.x.root.data, object)
-        )
+        data = self.x.root.data
+        shape = getattr(data, "shape", None) or np.array(data, object).shape
         count = shape[1] if len(shape) == 2 else self.n_features
         if np.size(scales) not in (1, count):
             raise ValueError(f"There are {np.size(scales)} length scales for {count} features.")
@@ -233,7 +269,7 @@ class Pair:
     def feature(self, index: int) -> "Pair":
         """The pairs of one feature."""
         scales = None if self.scales is None else self.scales[[index]]
-        return self.remade(("feature", index), lambda s: s.rows.values[:, [index]], scales)
+        return self.remade(("feature", index), lambda s: s.rows.take_columns([index]), scales)
 
     def mapped(self, key: Hashable, function: Callable[[Samples], Any]) -> "Pair":
         """The pairs of new samples, which `function` makes once from each whole collection."""

@@ -1,20 +1,17 @@
 """Distances in feature space, where rounding must not pass for a difference."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
-from mercer._formula.expression import Expression, maximum, minimum, sqrt
+from mercer._formula.expression import Expression, maximum, sqrt
 from mercer._formula.pair import Pair
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.tiled import Tiled
 from mercer._runtime import sweeps
-from mercer._types import EPSILON, Array
-from mercer.kernels._base import Kernel
+from mercer._types import Array
 
-ROUNDING = 16 * EPSILON
 # The kernel values may have been rounded to float32 before we saw them.
 _SURELY_NEGATIVE = 1e-5
 _ENTRY_ERROR = 1e-12  # the accuracy contract, relative to k(x, x)
@@ -27,7 +24,7 @@ def self_similarities(gram: Gram, form: Form) -> Array:
 
 def squared_distances(gram: Gram) -> Array:
     """k(x, x) + k(y, y) - 2 k(x, y), and 0 where that is positive by rounding alone."""
-    return Tiled(gram.kernel, functools.partial(_squares, gram.kernel), gram.x, gram.y).toarray()
+    return Tiled(gram.kernel, gram.kernel.feature_distance_formula, gram.x, gram.y).toarray()
 
 
 def checked_distances(gram: Gram, squared: bool, dtype: Any) -> Array:
@@ -35,7 +32,7 @@ def checked_distances(gram: Gram, squared: bool, dtype: Any) -> Array:
     kernel, form = gram.kernel, Form.FOR_CENTERING
 
     def clipped(pair: Pair) -> Expression:
-        squares = maximum(_squares(kernel, pair), 0)
+        squares = maximum(kernel.feature_distance_formula(pair), 0)
         return squares if squared else sqrt(squares)
 
     if _is_assured(gram, form):
@@ -46,20 +43,9 @@ def checked_distances(gram: Gram, squared: bool, dtype: Any) -> Array:
     return sweeps.narrowed(values if squared else np.sqrt(values, out=values), dtype)
 
 
-def _squares(kernel: Kernel, pair: Pair) -> Expression:
-    def rounding(own: Pair) -> Array:
-        return ROUNDING * np.abs(self_similarities(Gram(kernel, own.x), Form.FOR_CENTERING))
-
-    noise: Expression | float = 2 * ROUNDING
-    if not kernel.unit_diagonal:
-        noise = pair.outer_sum(*pair.per_sample((kernel._cache_key, "rounding"), rounding))
-    squares = kernel.feature_distance_formula(pair)
-    return minimum(squares, 2 * maximum(squares - noise, 0))
-
-
 def _is_assured(gram: Gram, form: Form) -> bool:
     grade = gram.definiteness
-    return grade == "positive" or (grade == "conditional" and form is Form.FOR_CENTERING)
+    return grade == "positive" or (grade == "conditional" and form is not Form.PLAIN)
 
 
 def non_negative(squares: Array, gram: Gram, form: Form, scale: float) -> Array:

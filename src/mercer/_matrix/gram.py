@@ -39,6 +39,7 @@ class Form(enum.Enum):
     # k(x, y) + f(x) + f(y), for an f of the kernel's choice that keeps far samples accurate. It
     # drops out of distances, and of any sum whose coefficients add up to 0.
     FOR_CENTERING = enum.auto()
+    DISTANCES = enum.auto()  # the same with f(x) = -k(x, x) / 2, which keeps near samples accurate
 
 
 class Cluster(Protocol):
@@ -84,7 +85,7 @@ class Gram:
         """The operator with the quickest products. `offsets` come off its rows and columns."""
         tiles = self.tiles(form)
         is_shifted = form is Form.FOR_CENTERING and not self.kernel._centers_plainly
-        if factored := self.factored(tiles, is_shifted):
+        if form is not Form.DISTANCES and (factored := self.factored(tiles, is_shifted)):
             return factored if offsets is None else Offset(factored, *offsets)
         return self._placed(self._by_terms(tiles, form), form, offsets)
 
@@ -141,6 +142,8 @@ class Gram:
 
     def _formula(self, form: Form) -> Callable[[Pair], Expression]:
         kernel = self.kernel
+        if form is Form.DISTANCES:
+            return lambda pair: -0.5 * kernel.feature_distance_formula(pair)
         return kernel.formula_for_centering if form is Form.FOR_CENTERING else kernel.formula
 
     def _by_terms(self, tiles: Tiled, form: Form) -> Operator:

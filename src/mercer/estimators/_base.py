@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import functools
+import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, ClassVar, TypeVar
@@ -12,17 +14,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mercer._data.containers import as_parameter
 from mercer._data.samples import Identity, Samples, result_type
+from mercer._formula.pair import Pair
 from mercer._matrix.dask import gathered, placed
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
 from mercer._runtime import sweeps
-from mercer._runtime.formats import State, Versioned
+from mercer._runtime.formats import State, Versioned, is_built_in
 from mercer._types import Array
 from mercer.estimators._prepared import Prepared
+from mercer.estimators._targets import checked_labels, checked_weights
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
-from mercer.kernels._names import NAMED, as_kernel, median_gamma
+from mercer.kernels._gamma import GAMMA_RULES, gamma_by_rule
+from mercer.kernels._names import NAMED, as_kernel
 
 T = TypeVar("T")
 
@@ -42,17 +48,11 @@ class KernelEstimator(Versioned, BaseEstimator):
     _expansion_sources: ClassVar[tuple[str, ...]] = ()
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "kernel": [StrOptions({*NAMED, "precomputed"}), callable],
-        "gamma": [Interval(Real, 0, None, closed="left"), StrOptions({"median"}), None],
+        "gamma": [Interval(Real, 0, None, closed="left"), StrOptions(set(GAMMA_RULES)), None],
         "degree": [Interval(Real, 0, None, closed="left"), None],
         "coef0": [Interval(Real, None, None, closed="neither"), None],
         "kernel_params": [dict, None],
     }
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("mercer.estimators."):
-            # Pickles then name only the public module, and outlive any move of the code.
-            cls.__module__ = "mercer"
 
     @classmethod
     @functools.cache
@@ -102,36 +102,70 @@ class KernelEstimator(Versioned, BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @contextlib.contextmanager
-    def _fitting(self, X: Any, copy_samples: bool = True) -> Iterator[Gram]:
-        """Yield `_training_gram`. A failed or interrupted fit leaves the old model whole."""
+    def _fitting(
+        self, X: Any, y: Any = None, sample_weight: Any = None, copy_samples: bool = True
+    ) -> Iterator[Gram]:
+        """Yield k(X, X), with `kernel_` set. A failed fit leaves the old model whole.
+
+        `y` and `sample_weight` are for a kernel that learns from classes.
+        """
         before = vars(self).copy()
         try:
-            yield self._training_gram(X, copy_samples)
+            with self._checked_parameters():
+                gram = self._training_gram(X, copy_samples)
+                gram = self._learnt(gram, y, sample_weight)
+                self.kernel_ = gram.kernel
+                yield gram if self._is_precomputed else placed(gram, X)
             self._note_as_fitted()
         except BaseException:
             self.__dict__ = before
             raise
 
-    def _training_gram(self, X: Any, copy_samples: bool = True) -> Gram:
-        """Check the parameters and X, set `kernel_`, and return k(X, X) on a copy of X."""
-        self._validate_params()
+    @contextlib.contextmanager
+    def _checked_parameters(self) -> Iterator[None]:
+        """Meanwhile, a number that came in an array or a tensor is a plain one."""
+        own = self.__dict__
+        boxed = {
+            name: own[name]
+            for name in self._get_param_names()
+            if getattr(own.get(name), "ndim", 1) == 0
+        }
+        own.update({name: as_parameter(value) for name, value in boxed.items()})
+        try:
+            self._validate_params()
+            yield
+        finally:
+            own.update(boxed)
+
+    def _training_gram(self, X: Any, copy_samples: bool) -> Gram:
         self._prepared = Prepared()
         for fitted in list(filter(_is_fitted_attribute, vars(self))):
             delattr(self, fitted)
-        is_median = isinstance(self.gamma, str)
-        kernel = self._make_kernel(None if is_median else self.gamma)
+        has_rule = isinstance(self.gamma, str)
+        kernel = self._make_kernel(None if has_rule else self.gamma)
         samples = self._checked_samples(kernel, X, reset=True)
-        if copy_samples and not self._is_precomputed:
-            samples = samples.copy()
-        if is_median and not self._is_precomputed:
-            if not isinstance(self.kernel, str):
-                raise ValueError('gamma="median" needs a kernel given by name, such as "rbf".')
-            kernel = self._make_kernel(median_gamma(self.kernel, samples))
         if self._is_precomputed:
             _check_precomputed(samples)
-        self.kernel_ = kernel
-        gram = Gram(kernel, samples)
-        return gram if self._is_precomputed else placed(gram, X)
+        elif copy_samples:
+            samples = samples.copy()
+        if has_rule and "gamma" in kernel.get_params(deep=False):
+            kernel = self._make_kernel(gamma_by_rule(self.gamma, kernel, [samples]))
+        return Gram(kernel, samples)
+
+    def _learnt(self, gram: Gram, y: Any, sample_weight: Any) -> Gram:
+        if not gram.kernel._needs_labels or y is None:
+            return gram
+        count, own = len(gram.x), Pair(gram.x, gram.x)
+        labels, weights = checked_labels(y, count), checked_weights(sample_weight, count)
+        return Gram(gram.kernel._learnt(own, labels, weights), gram.x.renewed())
+
+    def _default(self, name: str) -> Any:
+        """The built-in estimator's, since a subclass's own default is as much a choice."""
+        return _defaults(next(filter(is_built_in, type(self).__mro__)))[name]
+
+    def _warn_if_set(self, name: str, reason: str) -> None:
+        if getattr(self, name) != self._default(name):
+            warnings.warn(f"{name}={getattr(self, name)!r} has no effect {reason}.", stacklevel=4)
 
     def _keep(self, attribute: str, samples: Samples) -> None:
         """Store samples that later queries are compared with, along with their preparation."""
@@ -210,17 +244,29 @@ class KernelEstimator(Versioned, BaseEstimator):
             return Precomputed()
         if not isinstance(self.kernel, str):
             is_object = hasattr(self.kernel, "get_params")
+            if is_object or isinstance(self.gamma, str):
+                self._refuse_parameters_of_names()
             kernel = copy.deepcopy(self.kernel) if is_object else self.kernel
             return as_kernel(kernel, self.kernel_params or {})
         given = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
         return as_kernel(self.kernel, {name: given[name] for name in NAMED[self.kernel][1]})
+
+    def _refuse_parameters_of_names(self) -> None:
+        for name in "gamma", "degree", "coef0":
+            if (value := getattr(self, name)) is not None and value != self._default(name):
+                way_out = f"Set it on the kernel object, or search over kernel__{name}"
+                if not hasattr(self.kernel, "get_params"):
+                    way_out = "A function takes kernel_params"
+                raise ValueError(
+                    f'{name}={value!r} needs a kernel given by name, such as "rbf". {way_out}.'
+                )
 
     def _checked_samples(self, kernel: Kernel, X: Any, reset: bool) -> Samples:
         samples = kernel._samples(gathered(X), "X")
         if not len(samples):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
         shape: tuple[int, ...] = getattr(samples.data, "shape", ())
-        names = getattr(X, "columns", None)
+        names = samples.columns
         if len(shape) != 2 or self._has_features(shape[1], names):
             return samples
         if names is None and kernel._reads_objects:
@@ -237,7 +283,12 @@ class KernelEstimator(Versioned, BaseEstimator):
         known = vars(self).get("feature_names_in_")
         if known is None or names is None:
             return known is names and count == vars(self).get("n_features_in_")
-        return np.array_equal(known, names)
+        return bool(tuple(known) == names)
+
+
+@functools.cache
+def _defaults(built_in: Any) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(built_in).parameters.items()}
 
 
 def _is_fitted_attribute(name: str) -> bool:

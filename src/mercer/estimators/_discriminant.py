@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval
 
+from mercer._data.floats import as_floats
 from mercer._matrix.gram import Gram
 from mercer._models.discriminant import fit_discriminants
 from mercer._types import Array
@@ -29,7 +29,7 @@ class KernelDiscriminantAnalysis(
     Parameters
     ----------
     kernel : Kernel, str or callable
-        A kernel object, one of scikit-learn's names, a function of two rows, or "precomputed".
+        A kernel object, one of scikit-learn's names, a function of two samples, or "precomputed".
     alpha : float > 0
     n_components : int, optional
         How many directions `transform` returns: at most, and by default, n_classes - 1.
@@ -93,7 +93,7 @@ class KernelDiscriminantAnalysis(
         sample_weight : float or array-like of shape (n_samples,), optional
             A weight counts as that many copies of its sample.
         """
-        with self._fitting(X) as gram:
+        with self._fitting(X, y, sample_weight) as gram:
             labels = checked_labels(y, gram.shape[0])
             weights = checked_weights(sample_weight, len(labels))
             self.classes_ = np.unique(labels[weights > 0])
@@ -156,7 +156,9 @@ class KernelDiscriminantAnalysis(
     def _checked_priors(self, sizes: Array) -> Array:
         priors = sizes
         if self.priors is not None:
-            priors = check_array(self.priors, ensure_2d=False, dtype=float, input_name="priors")
+            priors = as_floats(
+                self.priors, "priors", ensure_2d=False, ensure_all_finite=True
+            ).astype(float)
         if priors.shape != sizes.shape or priors.min() <= 0:
             raise ValueError(f"priors must be {len(sizes)} positive numbers, one for each class.")
         shares: Array = priors / priors.sum()

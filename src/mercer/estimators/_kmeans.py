@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from mercer._data.vectors import checked_vector
+from mercer._data.containers import as_array
+from mercer._data.floats import checked_vector
 from mercer._matrix.gram import Gram
 from mercer._models.kmeans.centres import Centres
 from mercer._models.kmeans.fit import fit_kmeans
@@ -32,7 +33,7 @@ class KernelKMeans(
     ----------
     n_clusters : int
     kernel : Kernel, str or callable
-        A kernel object, one of scikit-learn's names, a function of two rows, or "precomputed".
+        A kernel object, one of scikit-learn's names, a function of two samples, or "precomputed".
     gamma : float or "median", optional
     degree, coef0 : float
         Parameters of a kernel given by name.
@@ -89,8 +90,8 @@ class KernelKMeans(
         self._set_arguments(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`. A weight counts as that many copies of its sample, and `y` is ignored."""
-        with self._fitting(X) as gram:
+        """Cluster `X`. A weight counts as that many copies. Only `Bayesian()` reads `y`."""
+        with self._fitting(X, y, sample_weight) as gram:
             count = len(gram.x)
             if count < self.n_clusters:
                 raise ValueError(f"n_samples={count} should be >= n_clusters={self.n_clusters}.")
@@ -131,7 +132,7 @@ class KernelKMeans(
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Cluster `X`, and return its distances to the centres."""
-        self.fit(X, sample_weight=sample_weight)
+        self.fit(X, y, sample_weight)
         if not self._is_precomputed:
             return self.transform(X)
         return self.transform(X, self.kernel_._samples(X, "X").rows.values.diagonal())
@@ -144,7 +145,7 @@ class KernelKMeans(
         return -float(checked_weights(sample_weight, len(squares)) @ squares)
 
     def _checked_labels(self, count: int) -> Indices:
-        labels = np.asarray(self.init)
+        labels = as_array(self.init)
         if labels.shape != (count,) or not np.isin(labels, np.arange(self.n_clusters)).all():
             raise ValueError(
                 f"init must hold a label from 0 to {self.n_clusters - 1} for each of the {count} "
@@ -187,5 +188,5 @@ class KernelKMeans(
                 "Distances under a precomputed kernel need diagonal=, with k(x, x) for each "
                 "sample. No other kernel takes it."
             )
-        own = None if diagonal is None else checked_vector(diagonal, "diagonal", len(gram.x))
+        own = None if diagonal is None else checked_vector(diagonal, "diagonal", len(gram.x), "X")
         return self._centres(gram).squared_distances(gram, own)

@@ -78,7 +78,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the landmarks from `X`: samples, or their kernel matrix if precomputed."""
-        with self._fitting(X, copy_samples=False) as gram, serial_blas:
+        with self._fitting(X, y, copy_samples=False) as gram, serial_blas:
             if isinstance(self.landmarks, str):
                 self.component_indices_: Indices | None = self._choose(gram)
                 landmarks = gram.y.take(self.component_indices_)
@@ -87,6 +87,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
             else:
                 self.component_indices_ = None
                 landmarks = self._checked_samples(self.kernel_, self.landmarks, reset=False)
+                if self.n_components != len(landmarks):
+                    self._warn_if_set("n_components", "beside given landmarks")
             require_memory(
                 BYTES_PER_ENTRY * len(landmarks) ** 2,
                 f"Nystroem with {len(landmarks)} landmarks",
@@ -135,6 +137,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
     def _make_kernel(self, gamma: float | None) -> Any:
         # scikit-learn's Nystroem, unlike its other estimators, gives kernel_params to names too.
         kernel = super()._make_kernel(gamma)
+        if self._is_precomputed or not isinstance(self.kernel, str):
+            self._refuse_parameters_of_names()
         if isinstance(self.kernel, str) and self.kernel_params:
             explicit = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
             known = kernel.get_params()

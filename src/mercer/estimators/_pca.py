@@ -17,6 +17,7 @@ from mercer._models.pca.fit import dual_axes, principal_components, projection, 
 from mercer._models.ridge.fit import fit_ridge
 from mercer._types import Array
 from mercer.estimators._base import KernelEstimator, as_output
+from mercer.kernels._gamma import GAMMA_RULES
 
 _DEFAULT_TOLERANCE = 1e-9
 _SINGLE_ROUNDING = 2e-7
@@ -116,15 +117,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of `X`: samples, or their kernel matrix if precomputed."""
-        self._fit(X)
+        self._fit(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit, and return the training samples' projections v sqrt(lambda)."""
-        return self._fit(X)
+        return self._fit(X, y)
 
-    def _fit(self, X: Any) -> Array:
-        with self._fitting(X) as gram:
+    def _fit(self, X: Any, y: Any) -> Array:
+        with self._fitting(X, y) as gram:
             if self.fit_inverse_transform:
                 self._check_invertible(gram)
             components = principal_components(
@@ -155,7 +156,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _settle_gamma(self) -> None:
         """The inverse transform keeps the gamma of the original features."""
         self.gamma_ = (
-            getattr(self.kernel_, "gamma", None) if self.gamma in (None, "median") else self.gamma
+            getattr(self.kernel_, "gamma", None)
+            if self.gamma in (None, *GAMMA_RULES)
+            else self.gamma
         )
         if self.gamma_ is None and isinstance(self.kernel, str):
             self.gamma_ = 1 / self.n_features_in_
@@ -164,7 +167,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _check_invertible(self, gram: Gram) -> None:
         if self._is_precomputed:
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
-        if not self.kernel_.requires_vector_input:
+        is_function = callable(self.kernel) and not hasattr(self.kernel, "get_params")
+        if not (self.kernel_.requires_vector_input or is_function):
             raise ValueError(
                 f"fit_inverse_transform needs a kernel on plain vectors, not {self.kernel_!r}."
             )

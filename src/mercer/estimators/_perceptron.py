@@ -3,15 +3,14 @@
 from numbers import Integral, Real
 from typing import Any, Self
 
-import narwhals
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._data.containers import joined_rows
 from mercer._data.samples import Samples
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
@@ -96,7 +95,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from scratch. `X` holds samples, or their kernel matrix if precomputed."""
-        with self._fitting(X) as gram:
+        with self._fitting(X, y) as gram:
             labels = checked_labels(y, gram.shape[0])
             self._start(np.unique(labels))
             self._learn(gram, labels, self.max_iter, self.shuffle)
@@ -104,7 +103,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
 
     @available_if(lambda self: not self._is_precomputed)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Make one pass over more samples, in the order given.
+        """Make one pass over more samples, in the order given. The first call settles the kernel.
 
         Parameters
         ----------
@@ -116,16 +115,16 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
         if not hasattr(self, "classes_"):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            with self._fitting(X) as gram:
+            with self._fitting(X, y) as gram:
                 self._start(np.unique(checked_labels(classes, len(classes))))
                 self._learn(gram, checked_labels(y, gram.shape[0]), 1, False)
             return self
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_!r}.")
-        self._validate_params()
-        new = self._checked_samples(self.kernel_, X, reset=False).copy()
-        samples = Samples(_joined(self.support_vectors_, new.data), "X")
-        self._learn(Gram(self.kernel_, samples), checked_labels(y, len(new)), 1, False)
+        with self._checked_parameters():
+            new = self._checked_samples(self.kernel_, X, reset=False).copy()
+            samples = Samples(joined_rows(self.support_vectors_, new.data), "X")
+            self._learn(Gram(self.kernel_, samples), checked_labels(y, len(new)), 1, False)
         return self
 
     def _start(self, classes: Array) -> None:
@@ -187,15 +186,3 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
     def predict(self, X: Any) -> Array:
         """Return the class with the greatest f(x)."""
         return best_class(self.decision_function(X), self.classes_)
-
-
-def _joined(first: Any, second: Any) -> Any:
-    """Two collections of samples as one."""
-    if sparse.issparse(first) or sparse.issparse(second):
-        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
-    if hasattr(first, "columns"):
-        frames = [narwhals.from_native(frame) for frame in (first, second)]
-        return narwhals.concat(frames).to_native()
-    if isinstance(first, np.ndarray) and first.ndim == 2:
-        return np.concatenate([first, second])
-    return [*first, *second]

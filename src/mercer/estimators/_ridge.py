@@ -4,11 +4,13 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, compute_sample_weight
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._data.containers import as_array
 from mercer._data.samples import Samples
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
@@ -20,6 +22,7 @@ from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output, linear_coefficients
 from mercer.estimators._targets import (
     best_class,
+    checked_indicators,
     checked_labels,
     checked_targets,
     checked_weights,
@@ -124,7 +127,7 @@ class FixedAlphaRidge(RidgeModel):
 
     def _fit(self, gram: Gram, y: Array, weights: Array) -> None:
         targets = y.reshape(len(y), -1)
-        alphas = np.asarray(self.alpha, dtype=float).ravel()
+        alphas = as_array(self.alpha).astype(float).ravel()
         if (
             len(alphas) not in (1, targets.shape[1])
             or not 0 <= alphas.min() <= alphas.max() < np.inf
@@ -132,6 +135,7 @@ class FixedAlphaRidge(RidgeModel):
             raise ValueError(f"alpha must be one number >= 0, or {targets.shape[1]}: one a target.")
         alphas = np.resize(alphas, targets.shape[1])
         if self.solver != "nystroem":
+            self._warn_if_set("n_components", 'without solver="nystroem"')
             self._fit_exactly(gram, y, alphas, weights, self.solver)
             return
         order = check_random_state(self.random_state).permutation(len(y))
@@ -155,13 +159,14 @@ class KernelRidge(RidgeRegressor, FixedAlphaRidge):
     ----------
     alpha : float >= 0, or one for each target
     kernel : Kernel, str or callable
-        A kernel object, one of scikit-learn's names, "precomputed", or a function of two rows.
-    gamma : float, "median" or None
-        For a named kernel. "median" is 1 / the median of the distance that gamma multiplies.
+        A kernel object, one of scikit-learn's names, "precomputed", or a function of two samples.
+    gamma : float, "median", "scale" or None
+        For a named kernel. "median" is 1 / the median of the distance that gamma multiplies, and
+        "scale" is 1 / (n_features X.var()). A kernel object holds its own: see ``kernel__gamma``.
     degree, coef0 : float
         For a named kernel.
     kernel_params : dict, optional
-        For a function of two rows.
+        For a function of two samples.
     fit_intercept : bool
         Add an unpenalised constant b to f.
     solver : {"auto", "cholesky", "cg", "nystroem"}
@@ -219,7 +224,7 @@ class KernelRidge(RidgeRegressor, FixedAlphaRidge):
         sample_weight : float or array-like of shape (n_samples,), optional
             Multiplies each squared error. A weight of 0 drops the sample.
         """
-        with self._fitting(X) as gram:
+        with self._fitting(X, y, sample_weight) as gram:
             count = gram.shape[0]
             self._fit(gram, checked_targets(y, count), checked_weights(sample_weight, count))
         return self
@@ -234,7 +239,7 @@ class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
         As for `KernelRidge`.
     fit_intercept : bool
     class_weight : dict, "balanced" or None
-        Multiplies the weights of each class's samples.
+        Multiplies the weights of each class's samples. Several labels take a list of dicts.
 
     Attributes
     ----------
@@ -244,9 +249,10 @@ class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
     """
 
     class_weight: Any
+    _indicators: str | None = None  # the form of y, if it had several labels for each sample
 
     _parameter_constraints = FixedAlphaRidge._parameter_constraints | {
-        "class_weight": [dict, StrOptions({"balanced"}), None]
+        "class_weight": [dict, list, StrOptions({"balanced"}), None]
     }
 
     def __init__(
@@ -272,11 +278,16 @@ class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
         Parameters
         ----------
         X : samples, or their kernel matrix if precomputed
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,), or (n_samples, n_labels) of 0 and 1
+            In the second form a sample may have any number of labels.
         sample_weight : float or array-like of shape (n_samples,), optional
         """
-        with self._fitting(X) as gram:
-            labels = checked_labels(y, gram.shape[0])
+        with self._fitting(X, y, sample_weight) as gram:
+            if (indicators := checked_indicators(y, gram.shape[0])) is not None:
+                self._fit_labels(gram, indicators, checked_weights(sample_weight, len(indicators)))
+                self._indicators = "sparse" if sparse.issparse(y) else "dense"
+                return self
+            self._indicators, labels = None, checked_labels(y, gram.shape[0])
             weights = checked_weights(sample_weight, len(labels))
             self.classes_, codes = np.unique(labels, return_inverse=True)
             if self.class_weight == "balanced":
@@ -290,10 +301,26 @@ class KernelRidgeClassifier(ClassifierMixin, FixedAlphaRidge):
             self._fit(gram, signs[:, 0] if signs.shape[1] == 1 else signs, weights)
         return self
 
+    def _fit_labels(self, gram: Gram, indicators: Array, weights: Array) -> None:
+        self.classes_ = np.arange(indicators.shape[1])
+        if self.class_weight is not None:
+            factors = compute_sample_weight(self.class_weight, indicators)
+            weights = checked_weights(weights * factors, len(weights))
+        self._fit(gram, 2.0 * indicators - 1, weights)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     def decision_function(self, X: Any) -> Array:
         """Return f(x) for each class, or only for the second of two."""
         return self._evaluate(X)[0]
 
-    def predict(self, X: Any) -> Array:
-        """Return the class with the greatest f(x)."""
-        return best_class(self.decision_function(X), self.classes_)
+    def predict(self, X: Any) -> Any:
+        """Return the class with the greatest f(x), or 1 for each label whose f(x) is positive."""
+        scores = self.decision_function(X)
+        if self._indicators is None:
+            return best_class(scores, self.classes_)
+        indicators = (scores > 0).astype(int)
+        return sparse.csr_array(indicators) if self._indicators == "sparse" else indicators

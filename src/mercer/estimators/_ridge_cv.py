@@ -5,10 +5,13 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_array
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from mercer._data.containers import as_array
+from mercer._data.floats import as_floats
 from mercer._matrix.gram import Gram
 from mercer._models.ridge.accuracy import lost_in_rounding
 from mercer._models.ridge.fit import fit_ridge
@@ -18,6 +21,8 @@ from mercer._types import Array
 from mercer.estimators._ridge import RidgeRegressor
 from mercer.estimators._targets import checked_targets, checked_weights
 from mercer.kernels import Kernel
+
+_OTHER_WIDTHS = {"sigma": None, "relative_gamma": 1.0}
 
 
 class KernelRidgeCV(RidgeRegressor):
@@ -56,6 +61,7 @@ class KernelRidgeCV(RidgeRegressor):
     cv: Any
     alpha_per_target: bool
 
+    __metadata_request__fit = {"groups": False}  # they are the splitter's to ask for
     _parameter_constraints = RidgeRegressor._parameter_constraints | {
         "alphas": ["array-like", Interval(Real, 0, None, closed="neither")],
         "gammas": ["array-like", None],
@@ -79,7 +85,9 @@ class KernelRidgeCV(RidgeRegressor):
     ) -> None:
         self._set_arguments(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Choose the parameters, then fit on all samples.
 
         Parameters
@@ -90,16 +98,16 @@ class KernelRidgeCV(RidgeRegressor):
             Weighs both the fit and the error.
         groups : array-like of shape (n_samples,), optional
             For a splitter that needs them.
+        **params
+            Other metadata for the splitter, under scikit-learn's metadata routing.
         """
         with self._fitting(X) as gram:
             y = checked_targets(y, gram.shape[0])
             targets, weights = y.reshape(len(y), -1), checked_weights(sample_weight, len(y))
-            alphas = check_array(
-                np.ravel(self.alphas), ensure_2d=False, dtype=float, input_name="alphas"
-            )
+            alphas = _candidates(self.alphas, "alphas")
             if (alphas <= 0).any():
                 raise ValueError(f"alphas must all be > 0, not {self.alphas!r}.")
-            folds = None if self.cv is None else list(check_cv(self.cv).split(targets, y, groups))
+            folds = self._folds(y, params if groups is None else params | {"groups": groups})
             kernels = self._candidate_kernels()
             unit = 2.0 ** (np.frexp(np.abs(targets).max())[1] - 1)  # keeps the squares in range
             errors = np.array(
@@ -117,22 +125,43 @@ class KernelRidgeCV(RidgeRegressor):
                 raise lost_in_rounding(alphas.max())
             chosen = alphas[errors[best].argmin(axis=0)]
             self.alpha_ = chosen if self.alpha_per_target and y.ndim == 2 else float(chosen[0])
-            self.kernel_ = kernels[best]
+            gram = self._learnt(_with_kernel(gram, kernels[best]), y, weights)
+            self.kernel_ = gram.kernel
             self.best_score_ = -float(least[best]) * float(unit) * float(unit)
             self.gamma_ = getattr(self.kernel_, "gamma", None)
             alpha_of_each = np.resize(chosen, targets.shape[1])
-            self._fit_exactly(_with_kernel(gram, self.kernel_), y, alpha_of_each, weights, "auto")
+            self._fit_exactly(gram, y, alpha_of_each, weights, "auto")
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routing of metadata, by which the splitter `cv` gets what it asks for."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        to_split = MethodMapping().add(caller="fit", callee="split")
+        return router.add(splitter=self.cv, method_mapping=to_split)
+
+    def _folds(self, y: Array, metadata: dict[str, Any]) -> list[Any] | None:
+        if self.cv is None:
+            if metadata:
+                names = ", ".join(metadata)
+                raise ValueError(f"{names} needs a splitter as cv, such as GroupKFold().")
+            if self.kernel_._needs_labels:
+                raise ValueError("Leave-one-out would score Bayesian() on its own counts. Set cv.")
+            return None
+        if get_config()["enable_metadata_routing"] and metadata:
+            metadata = process_routing(self, "fit", **metadata).splitter.split
+        return list(check_cv(self.cv).split(y.reshape(len(y), -1), y, **metadata))
 
     def _candidate_kernels(self) -> list[Any]:
         if self.gammas is None:
             return [self.kernel_]
         if "gamma" not in self.kernel_.get_params():
             raise ValueError(f"gammas needs a kernel with a gamma, which {self.kernel_!r} is not.")
-        gammas = check_array(
-            np.ravel(self.gammas), ensure_2d=False, dtype=float, input_name="gammas"
-        )
-        cleared = {"sigma": None} if "sigma" in self.kernel_.get_params() else {}
+        if self.gamma is not None:
+            raise ValueError(f"Give either gamma={self.gamma!r} or gammas, not both.")
+        gammas = _candidates(self.gammas, "gammas")
+        cleared = {
+            name: value for name, value in _OTHER_WIDTHS.items() if name in vars(self.kernel_)
+        }
         return [dataclasses.replace(self.kernel_, gamma=gamma, **cleared) for gamma in gammas]
 
     def _errors(
@@ -156,6 +185,9 @@ class KernelRidgeCV(RidgeRegressor):
         train, test = (np.arange(len(weights))[part] for part in fold)
         if not weights[train].any():
             raise ValueError("A fold of cv has no training sample whose sample_weight is above 0.")
+        if gram.kernel._needs_labels:
+            classes = np.unique(targets, axis=0, return_inverse=True)[1].ravel()
+            gram = self._learnt(gram, classes, weights * np.bincount(train, minlength=len(weights)))
         fit = fit_ridge(
             gram.block(train, train),
             np.tile(targets[train], len(alphas)),
@@ -167,6 +199,11 @@ class KernelRidgeCV(RidgeRegressor):
         return np.asarray(
             targets[test] - predictions.reshape(len(test), len(alphas), -1).swapaxes(0, 1)
         )
+
+
+def _candidates(values: Any, name: str) -> Array:
+    options = {"ensure_2d": False, "ensure_all_finite": True, "ensure_min_samples": 1}
+    return np.asarray(as_floats(as_array(values).ravel(), name, **options), float)
 
 
 def _with_kernel(gram: Gram, kernel: Kernel) -> Gram:

@@ -1,13 +1,16 @@
 """Checked targets, labels and sample weights, and the coding of classes."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import _check_sample_weight
 
-from mercer._data.rows import as_floats
+from mercer._data.containers import as_array, as_parameter
+from mercer._data.floats import as_floats
 from mercer._matrix.dask import gathered
 from mercer._types import Array, Indices
 
@@ -22,12 +25,32 @@ def checked_targets(y: Any, count: int) -> Array:
 
 def checked_labels(y: Any, count: int) -> Array:
     _require_y(y)
-    labels: Array = gathered(y)
+    labels: Array = _unboxed(y)
     if not _are_plain_labels(labels):
         labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels := column_or_1d(labels, warn=True))
     _require_length(labels, count)
     return labels
+
+
+def checked_indicators(y: Any, count: int) -> Array | None:
+    """A column of 0 and 1 for each label, if a sample may have several. Else None."""
+    _require_y(y)
+    table = _unboxed(y.toarray() if sparse.issparse(y) else y)
+    if table.ndim != 2 or table.shape[1] < 2 or not is_multilabel(table):
+        return None
+    _require_length(table, count)
+    return np.asarray(table > 0 if table.min() < 0 else table != 0, int)
+
+
+def _unboxed(values: Any) -> Any:
+    values = gathered(values)
+    if sparse.issparse(values):
+        return values
+    array = as_array(values)
+    if array.dtype == object and all(isinstance(cell, Real | np.bool_) for cell in array.flat):
+        return np.array(array.tolist())
+    return array
 
 
 def _are_plain_labels(y: Any) -> bool:
@@ -73,9 +96,10 @@ def checked_weights(sample_weight: Any, count: int) -> Array:
     if sample_weight is None:
         return np.ones(count)
     _require_unmasked(sample_weight, "sample_weight")
-    weights: Array = _check_sample_weight(
-        gathered(sample_weight), np.empty((count, 0)), dtype=np.float64
-    )
+    given = as_parameter(_unboxed(sample_weight))
+    if isinstance(given, np.ndarray) and given.ndim == 1:
+        given = as_floats(given, "sample_weight", ensure_2d=False)
+    weights: Array = _check_sample_weight(given, np.empty((count, 0)), dtype=np.float64)
     if not np.isfinite(weights).all():
         raise ValueError("Input sample_weight contains NaN or infinity.")
     if (weights < 0).any():

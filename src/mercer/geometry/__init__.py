@@ -1,6 +1,6 @@
 """Computations in a kernel's feature space, on samples of any kind.
 
-`kernel` is a kernel object, one of scikit-learn's names or a function of two rows, and further
+`kernel` is a kernel object, one of scikit-learn's names or a function of two samples, and further
 keywords are the parameters of a name or a function.
 """
 

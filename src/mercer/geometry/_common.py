@@ -1,13 +1,12 @@
-"""From the caller's samples to lazy matrices, and from those to sums."""
+"""Sums over the kernel values of several collections of samples."""
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from mercer._data.samples import Samples, result_type
-from mercer._matrix.gram import Form, Gram
+from mercer._matrix.gram import Form, Gram, spread_rows
 from mercer._runtime import sweeps
 from mercer._types import Array
 from mercer.kernels import Kernel
@@ -15,12 +14,22 @@ from mercer.kernels import Kernel
 # Samples, and a row of coefficients for each. Every column stands for a vector in feature space.
 Term = tuple[Samples, Array]
 
+_FEW_SAMPLES = 150  # their distances cost less than a look at whether they are needed
+_CLOSE = 0.01  # the range of the kernel's values, over their size
 
-def checked_samples(kernel: Kernel, data: Any, name: str, at_least: int = 1) -> Samples:
-    samples = kernel._samples(data, name)
-    if len(samples) < at_least:
-        raise ValueError(f"{name} has {len(samples)} sample(s), but needs at least {at_least}.")
-    return samples
+
+def centering_form(kernel: Kernel, collections: Sequence[Samples]) -> Form:
+    """The form for sums in which the origin drops out.
+
+    Close samples have kernel values that differ only in their last digits, which distances keep.
+    """
+    if not kernel.is_stationary():
+        return Form.FOR_CENTERING
+    if len(largest := max(collections, key=len)) <= _FEW_SAMPLES:
+        return Form.DISTANCES
+    probe = Gram(kernel, largest.take(spread_rows(len(largest)))).tiles().toarray()
+    is_close = np.ptp(probe) <= _CLOSE * np.abs(probe).max()
+    return Form.DISTANCES if is_close else Form.FOR_CENTERING
 
 
 def in_precision_of(values: Array, *samples: Samples) -> Array:

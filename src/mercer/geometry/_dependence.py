@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from mercer._formula.separation import ROUNDING
 from mercer._matrix.cached import WORTH_STORING_SECONDS
 from mercer._matrix.centering import Center
-from mercer._matrix.distances import ROUNDING
 from mercer._matrix.factored import Factored
 from mercer._matrix.gram import Gram
 from mercer._matrix.operator import Operator
@@ -20,9 +20,8 @@ from mercer._matrix.scaled import Scaled
 from mercer._matrix.stored import StoredMatrix
 from mercer._runtime.memory import fits_in_memory
 from mercer._types import Array, Indices
-from mercer.geometry._common import checked_samples
 from mercer.geometry._permutations import PermutationTest, permutation_test
-from mercer.kernels._names import as_kernel
+from mercer.kernels._door import admit
 
 # Reading a stored matrix in a permuted order beats computing it, if it is costly or stays in cache.
 _CACHE_BYTES = 16e6
@@ -48,7 +47,8 @@ def hsic(
     unbiased : bool
         Use the U-statistic, which needs 4 pairs and may be negative.
     **params
-        Parameters for `kernel`, if it is a name or a function.
+        Parameters for `kernel`, if it is a name or a function. A rule for gamma is applied to `X`
+        and to `Y` apart.
 
     Returns
     -------
@@ -182,10 +182,10 @@ class _Centered:
 def _centered(
     X: Any, Y: Any, kernel: Any, kernel_y: Any, params: dict[str, Any], unbiased: bool = False
 ) -> list[_Centered]:
-    kernel = as_kernel(kernel, params)
-    kernel_y = kernel if kernel_y is None else as_kernel(kernel_y, {})
     at_least = _UNBIASED_PAIRS if unbiased else 1
-    x, y = checked_samples(kernel, X, "X", at_least), checked_samples(kernel_y, Y, "Y", at_least)
+    for_y = (kernel, params) if kernel_y is None else (kernel_y, {})
+    kernel_y, (y,) = admit(*for_y, {"Y": Y}, at_least=at_least)
+    kernel, (x,) = admit(kernel, params, {"X": X}, at_least=at_least)
     if len(x) != len(y):
         raise ValueError(f"The samples must be paired, but X has {len(x)} and Y has {len(y)}.")
     sides = []

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mercer._matrix.gram import Form, Gram
+from mercer._matrix.gram import Gram
 from mercer._runtime import rates
 from mercer._types import Array, Indices
-from mercer.geometry._common import checked_samples, squared_norms
+from mercer.geometry._common import centering_form, squared_norms
 from mercer.geometry._permutations import PermutationTest, permutation_test
-from mercer.kernels._names import as_kernel
+from mercer.kernels._door import admit
 
 
 def squared_mmd(X: Any, Y: Any, *, kernel: Any, unbiased: bool = False, **params: Any) -> float:
@@ -25,19 +25,18 @@ def squared_mmd(X: Any, Y: Any, *, kernel: Any, unbiased: bool = False, **params
         Leave each sample's pair with itself out of the first two means. The result may then be
         negative.
     **params
-        Parameters for a name or a function.
+        Parameters for a name or a function. A rule for gamma reads the pooled samples.
 
     Returns
     -------
     float
     """
-    kernel = as_kernel(kernel, params)
-    x, y = (checked_samples(kernel, Z, name, 1 + unbiased) for Z, name in ((X, "X"), (Y, "Y")))
-    across = Gram(kernel, x, y)
+    kernel, (x, y) = admit(kernel, params, {"X": X, "Y": Y}, at_least=1 + unbiased, pooled=True)
+    across, form = Gram(kernel, x, y), centering_form(kernel, [x, y])
     means = [np.full((len(side), 1), 1 / len(side)) for side in (x, y)]
-    total = -2 * across.operator(Form.FOR_CENTERING).forms(*means)[0]
+    total = -2 * across.operator(form).forms(*means)[0]
     for side, mean in zip((x, y), means, strict=True):
-        within = Gram(kernel, side).operator(Form.FOR_CENTERING)
+        within = Gram(kernel, side).operator(form)
         square = within.forms(mean, mean)[0]
         total += square + ((square - within.diagonal().mean()) / (len(side) - 1) if unbiased else 0)
     return float(total if unbiased or across.definiteness == "indefinite" else max(total, 0))
@@ -64,22 +63,22 @@ def mmd_test(
     n_permutations : int
     random_state : int or RandomState, optional
     **params
-        Parameters for a name or a function.
+        Parameters for a name or a function. A rule for gamma reads the pooled samples.
 
     Returns
     -------
     PermutationTest
     """
-    kernel = as_kernel(kernel, params)
-    x, y = checked_samples(kernel, X, "X"), checked_samples(kernel, Y, "Y")
-    n, size = len(x), len(x) + len(y)
+    kernel, (x, y) = admit(kernel, params, {"X": X, "Y": Y}, at_least=1, pooled=True)
+    n, size, form = len(x), len(x) + len(y), centering_form(kernel, [x, y])
 
     def statistics(orders: list[Indices]) -> Array:
         in_x = np.array([order < n for order in orders]).T.copy()
         contrasts = np.where(in_x, 1 / n, -1 / len(y))
-        return squared_norms(kernel, [(x, contrasts[:n]), (y, contrasts[n:])], Form.FOR_CENTERING)
+        return squared_norms(kernel, [(x, contrasts[:n]), (y, contrasts[n:])], form)
 
-    diagonals = [Gram(kernel, side).tiles(Form.FOR_CENTERING).diagonal() for side in (x, y)]
+    diagonals = [Gram(kernel, side).tiles(form).diagonal() for side in (x, y)]
+    first_row = Gram(kernel, x.take(np.arange(1)), y).tiles(form).toarray()
     return permutation_test(
         statistics,
         size,
@@ -87,5 +86,5 @@ def mmd_test(
         random_state,
         bytes_each=18 * size,
         seconds_each=rates.MULTIPLY * size**2 / 2,
-        scale=np.abs(np.concatenate(diagonals)).mean(),
+        scale=max(np.abs(np.concatenate(diagonals)).mean(), np.abs(first_row).mean()),
     )

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from mercer._matrix.distances import ROUNDING
+from mercer._formula.separation import ROUNDING
 from mercer._runtime.execution import progress
+from mercer._runtime.formats import by_public_name
 from mercer._runtime.memory import memory_budget, require_memory
 from mercer._types import Array, Indices
 
@@ -30,8 +31,8 @@ class PermutationTest(NamedTuple):
     pvalue: float
     null_distribution: Array
 
-
-PermutationTest.__module__ = "mercer.geometry"  # as pickles name it
+    def __reduce__(self) -> tuple[Any, ...]:
+        return by_public_name(type(self), *self)
 
 
 def permutation_test(

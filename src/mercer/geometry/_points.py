@@ -10,8 +10,8 @@ from mercer._matrix.distances import checked_distances, non_negative
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.offset import Offset
 from mercer._types import Array
-from mercer.geometry._common import checked_samples, in_precision_of
-from mercer.kernels._names import as_kernel
+from mercer.geometry._common import centering_form, in_precision_of
+from mercer.kernels._door import admit, admit_pair
 
 
 def norms(X: Any, *, kernel: Any, **params: Any) -> Array:
@@ -28,8 +28,7 @@ def norms(X: Any, *, kernel: Any, **params: Any) -> Array:
     -------
     ndarray of shape (len(X),)
     """
-    kernel = as_kernel(kernel, params)
-    x = kernel._samples(X, "X")
+    kernel, (x,) = admit(kernel, params, {"X": X})
     gram = Gram(kernel, x)
     squares = gram.tiles().diagonal()
     return in_precision_of(
@@ -39,6 +38,8 @@ def norms(X: Any, *, kernel: Any, **params: Any) -> Array:
 
 def distances(X: Any, Y: Any = None, *, kernel: Any, squared: bool = False, **params: Any) -> Array:
     """Compute |phi(x) - phi(y)| = sqrt(k(x, x) + k(y, y) - 2 k(x, y)) for all pairs.
+
+    The kernels on vectors do without that difference, so close samples keep their accuracy.
 
     Parameters
     ----------
@@ -55,9 +56,8 @@ def distances(X: Any, Y: Any = None, *, kernel: Any, squared: bool = False, **pa
     -------
     ndarray of shape (len(X), len(Y))
     """
-    kernel = as_kernel(kernel, params)
-    pair = kernel._pair(X, Y)
-    return checked_distances(Gram(kernel, pair.x, pair.y), squared, result_type(pair.x, pair.y))
+    kernel, x, y = admit_pair(kernel, params, X, Y)
+    return checked_distances(Gram(kernel, x, y), squared, result_type(x, y))
 
 
 def total_variance(X: Any, *, kernel: Any, **params: Any) -> float:
@@ -74,10 +74,9 @@ def total_variance(X: Any, *, kernel: Any, **params: Any) -> float:
     -------
     float
     """
-    kernel = as_kernel(kernel, params)
-    x = checked_samples(kernel, X, "X")
+    kernel, (x,) = admit(kernel, params, {"X": X}, at_least=1)
     gram = Gram(kernel, x)
-    matrix = gram.operator(Form.FOR_CENTERING)
+    matrix = gram.operator(centering_form(kernel, [x]))
     mean, diagonal = np.full((len(x), 1), 1 / len(x)), matrix.diagonal()
     variance = diagonal.mean() - matrix.forms(mean, mean)
     return float(non_negative(variance, gram, Form.FOR_CENTERING, np.abs(diagonal).mean())[0])
@@ -103,9 +102,10 @@ def centered_kernel(X: Any, Y: Any = None, *, about: Any, kernel: Any, **params:
     -------
     ndarray of shape (len(X), len(Y))
     """
-    kernel = as_kernel(kernel, params)
-    pair, z = kernel._pair(X, Y), checked_samples(kernel, about, "about")
-    gram = Gram(kernel, pair.x, pair.y)
+    sides = {"X": X} if Y is None or Y is X else {"X": X, "Y": Y}
+    kernel, (*pair, z) = admit(kernel, params, sides | {"about": about})
+    z.require_count(1)
+    gram = Gram(kernel, pair[0], pair[-1])
     offsets = Center(Gram(kernel, z)).pair_offsets(gram)
     entries = Offset(gram.tiles(Form.FOR_CENTERING), *offsets).toarray()
-    return in_precision_of(entries, pair.x, pair.y, z)
+    return in_precision_of(entries, *pair, z)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils import check_scalar
 
-from mercer._data.rows import as_floats
+from mercer._data.floats import as_floats
 from mercer._linalg.dense.symmetric import (
     BYTES_PER_ENTRY,
     eigenpairs,
@@ -36,8 +36,6 @@ class Validity(Versioned):
     tolerance : float
         How far below 0 that may lie.
     """
-
-    __module__ = "mercer.geometry"  # as pickles name it
 
     symmetric: bool
     smallest_eigenvalue: float

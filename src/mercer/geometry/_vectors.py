@@ -8,14 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from mercer._data.rows import as_floats
+from mercer._data.containers import column_names
+from mercer._data.floats import checked_vector
 from mercer._data.samples import Samples
-from mercer._matrix.distances import ROUNDING, non_negative, self_similarities
+from mercer._formula.separation import ROUNDING
+from mercer._matrix.distances import non_negative, self_similarities
 from mercer._matrix.gram import Form, Gram
 from mercer._runtime.formats import State, Versioned
 from mercer._types import Array
-from mercer.geometry._common import Term, between, checked_samples, in_precision_of, squared_norms
-from mercer.kernels._names import as_kernel
+from mercer.geometry._common import Term, between, centering_form, in_precision_of, squared_norms
+from mercer.kernels._door import admit
+
+_OWN_SAMPLES = "the vector's X"
 
 
 class DualVector(Versioned):
@@ -38,23 +42,28 @@ class DualVector(Versioned):
     kernel : Kernel
     """
 
-    __module__ = "mercer.geometry"  # as pickles name it
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
 
     def __init__(self, X: Any, coef: Any, *, kernel: Any, **params: Any) -> None:
-        self.kernel = as_kernel(kernel, params)
+        self.kernel, (samples,) = admit(kernel, params, {"X": X}, at_least=1)
         # A copied function would no longer equal its original.
         if self.kernel == (own := copy.deepcopy(self.kernel)):
             self.kernel = own
-        samples = checked_samples(self.kernel, X, "X").copy()
-        self._terms: list[Term] = [(samples, _per_sample(coef, "coef", len(samples))[:, None])]
+        samples, coef = samples.copy(), checked_vector(coef, "coef", len(samples), "X")
+        samples.name = _OWN_SAMPLES
+        self._terms: list[Term] = [(samples, coef[:, None])]
 
     def _state(self) -> State:
-        return {"kernel": self.kernel, "terms": [(x.data, coef) for x, coef in self._terms]}
+        terms = [(x.data, coef) for x, coef in self._terms]
+        names = next(filter(None, (x.columns for x, _ in self._terms)), None)
+        return {"kernel": self.kernel, "terms": terms, "columns": names}
 
     def _restore(self, state: State) -> None:
         self.kernel = state["kernel"]
-        self._terms = [(Samples(data, "X"), coef) for data, coef in state["terms"]]
+        self._terms = [
+            (Samples(data, _OWN_SAMPLES, column_names(data) or state.get("columns")), coef)
+            for data, coef in state["terms"]
+        ]
 
     def __repr__(self) -> str:
         return f"<DualVector of {sum(len(x) for x, _ in self._terms)} samples, {self.kernel!r}>"
@@ -110,12 +119,12 @@ class DualVector(Versioned):
 
     def project(self, X: Any) -> Array:
         """Return <w, phi(x)> = sum_i coef_i k(x_i, x) for each sample of `X`."""
-        x = self.kernel._samples(X, "X")
+        x = self._queries(X)
         return in_precision_of(self._products(x, Form.PLAIN), x)
 
     def distances(self, X: Any) -> Array:
         """Return |phi(x) - w| for each sample of `X`."""
-        x, form = self.kernel._samples(X, "X"), self._form(1)
+        x, form = self._queries(X), self._form(1)
         gram = Gram(self.kernel, x)
         own = self_similarities(gram, form)
         squares = own - 2 * self._products(x, form)
@@ -125,8 +134,15 @@ class DualVector(Versioned):
 
     def variance(self, X: Any) -> float:
         """Return the variance of <w, phi(x)> over `X`: for a unit w, the variance along it."""
-        x = checked_samples(self.kernel, X, "X")
+        x = self._queries(X)
+        x.require_count(1)
         return float(self._products(x, self._form(0)).var())
+
+    def _queries(self, X: Any) -> Samples:
+        x = self.kernel._samples(X, "X")
+        for y, _ in self._terms:
+            self.kernel._require_comparable(x, y)
+        return x
 
     def _with(self, terms: list[Term]) -> Self:
         twin = object.__new__(type(self))
@@ -136,12 +152,14 @@ class DualVector(Versioned):
     def _require_same_space(self, other: "DualVector") -> None:
         if self.kernel is not other.kernel and self.kernel != other.kernel:
             raise ValueError(f"The vectors' kernels differ: {self.kernel!r} and {other.kernel!r}.")
+        for (x, _), (y, _) in itertools.product(self._terms, other._terms):
+            self.kernel._require_comparable(x, y)
 
     def _form(self, total: float) -> Form:
         """If the coefficients have this sum, the origin drops out, as it does in centering."""
         coef = np.concatenate([coef for _, coef in self._terms])
         has_sum = abs(coef.sum() - total) <= ROUNDING * np.abs(coef).sum()
-        return Form.FOR_CENTERING if has_sum else Form.PLAIN
+        return centering_form(self.kernel, [x for x, _ in self._terms]) if has_sum else Form.PLAIN
 
     def _products(self, x: Samples, form: Form) -> Array:
         total = np.zeros(len(x))
@@ -153,7 +171,8 @@ class DualVector(Versioned):
         """What |w|^2 would be if nothing in it cancelled."""
         length = 0.0
         for x, coef in self._terms:
-            own = self_similarities(Gram(self.kernel, x), form)
+            sized = Form.FOR_CENTERING if form is Form.DISTANCES else form
+            own = self_similarities(Gram(self.kernel, x), sized)
             length += np.abs(coef[:, 0]) @ np.sqrt(np.abs(own))
         return length**2
 
@@ -173,21 +192,14 @@ def center_of_mass(X: Any, *, kernel: Any, sample_weight: Any = None, **params: 
     -------
     DualVector
     """
-    kernel = as_kernel(kernel, params)
-    x = checked_samples(kernel, X, "X")
+    kernel, (x,) = admit(kernel, params, {"X": X}, at_least=1)
     weights = np.ones(len(x))
     if sample_weight is not None:
-        weights = _per_sample(sample_weight, "sample_weight", len(x))
+        weights = checked_vector(sample_weight, "sample_weight", len(x), "X")
         if weights.min() < 0 or not weights.any():
             raise ValueError("sample_weight must not be negative, or all zero.")
         weights /= weights.max()
-    return DualVector(x.data, weights / weights.sum(), kernel=kernel)
-
-
-def _per_sample(values: Any, name: str, count: int) -> Array:
-    if np.shape(values) != (count,):
-        raise ValueError(f"{name} must have shape ({count},) to match X, not {np.shape(values)}.")
-    return np.array(as_floats(values, name, ensure_2d=False, ensure_all_finite=True), dtype=float)
+    return DualVector(x, weights / weights.sum(), kernel=kernel)
 
 
 def _are_same(x: Samples, y: Samples) -> bool:

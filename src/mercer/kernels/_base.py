@@ -1,20 +1,23 @@
 """The base of all kernels."""
 
 import dataclasses
+import itertools
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast, dataclass_transform
 
 import numpy as np
 from scipy import sparse
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
-from mercer._data.samples import Identity, Samples, result_type
+from mercer._data.containers import as_parameter
+from mercer._data.samples import Identity, Samples, require_same_names, result_type
 from mercer._engine.source import Source
-from mercer._formula.expression import Expression
+from mercer._formula.expression import Expression, constant, minimum, select
 from mercer._formula.features import Features
 from mercer._formula.pair import Pair
+from mercer._formula.separation import ROUNDING, Separation, without_noise
 from mercer._runtime import sweeps
-from mercer._runtime.formats import Versioned
+from mercer._runtime.formats import Versioned, is_built_in
 from mercer._types import Array, Definiteness
 from mercer.kernels._domains import Domain
 from mercer.kernels._tuning import Tunable
@@ -23,6 +26,22 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
+_ABOUT_THE_FORMULA = (
+    "definiteness",
+    "stationary",
+    "is_stationary",
+    "unit_diagonal",
+    "formula_for_centering",
+    "_centers_plainly",
+    "normalized_formula",
+    "log_diagonal",
+    "feature_distance_formula",
+    "_normalized_distance",
+    "_diagonal_gap",
+    "_separation",
+    "_explicit_features",
+)
+_SAFE_LOG = 300  # squares of numbers whose logarithms are within this stay inside float64
 
 
 @dataclass_transform(eq_default=False)
@@ -40,11 +59,11 @@ class Kernel(Versioned, Tunable):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if cls.__module__.startswith("mercer.kernels."):
-            # Pickles then name only the public module, and outlive any move of the code.
-            cls.__module__ = "mercer.kernels"
-        if "formula" in vars(cls) and "_explicit_features" not in vars(cls):
-            cls._explicit_features = Kernel._explicit_features  # type: ignore[method-assign]  # not its parent's
+        if "formula" in vars(cls) and not is_built_in(cls):
+            # What a built-in parent knows about its own formula need not hold for this one.
+            for name in _ABOUT_THE_FORMULA:
+                if is_built_in(next(base for base in cls.__mro__ if name in vars(base))):
+                    setattr(cls, name, vars(Kernel)[name])
         dataclasses.dataclass(cls, eq=False, repr=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -53,10 +72,12 @@ class Kernel(Versioned, Tunable):
             # scikit-learn's vector of hyperparameters, and not Wave's parameter.
             super().__setattr__(name, value)
             return
+        if domain is not None and type(value) not in _SCALARS:
+            # A NumPy float32 would drag the formula's constants down to its own precision.
+            value = as_parameter(value)
         if domain is not None and not domain.contains(value):
             kind = type(self).__name__
             raise ValueError(f"{kind}'s {name} must be {domain.description}, not {value!r}.")
-        # A NumPy float32 would drag the formula's constants down to its own precision.
         self.__dict__[name] = value.item() if isinstance(value, np.generic) else value
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
@@ -72,7 +93,7 @@ class Kernel(Versioned, Tunable):
         {"positive", "conditional", "indefinite"}
             Positive semidefinite, that after centering, or neither for certain.
         """
-        return "positive"
+        return "indefinite"
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         """Compute the matrix of k(x, y) for x in `X` and y in `Y`.
@@ -93,9 +114,12 @@ class Kernel(Versioned, Tunable):
             Only with `eval_gradient`.
         """
         pair = self._pair(X, Y)
-        dtype = result_type(pair.x, pair.y)
         if eval_gradient:
-            return self._with_gradient(pair, np.dtype(dtype))
+            return self._with_gradient(pair, np.dtype(result_type(pair.x, pair.y)))
+        return self._entries(pair)
+
+    def _entries(self, pair: Pair) -> Array:
+        dtype = result_type(pair.x, pair.y)
         return sweeps.entries(pair.compile(self.formula(pair), self, dtype is np.float32), dtype)
 
     def diag(self, X: Any) -> Array:
@@ -196,14 +220,58 @@ class Kernel(Versioned, Tunable):
         return -2 * np.where((inverse := self._normalizers(own)[0]) > 0, logarithm(inverse), np.inf)
 
     def feature_distance_formula(self, pair: Pair) -> Expression:
-        """Express k(x, x) + k(y, y) - 2 k(x, y)."""
+        """Express k(x, x) + k(y, y) - 2 k(x, y). Override it where that need not cancel."""
         if self.unit_diagonal:
-            return 2 - 2 * self.formula(pair)
+            return without_noise(2 - 2 * self.formula(pair), 2 * ROUNDING)
         left, right = pair.per_sample(
             (self._cache_key, "centering diagonal"),
             lambda own: sweeps.diagonal(own.compile(self.formula_for_centering(own), self)),
         )
-        return pair.outer_sum(left, right) - 2 * self.formula_for_centering(pair)
+        squares = pair.outer_sum(left, right) - 2 * self.formula_for_centering(pair)
+        return without_noise(squares, pair.outer_sum(ROUNDING * abs(left), ROUNDING * abs(right)))
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        """k(x, x) - k(y, y)."""
+        if self.unit_diagonal or self.is_stationary():
+            return constant(0)
+        left, right = self._diagonals(pair)
+        return pair.outer_sum(left, -right)
+
+    def _separation(self, pair: Pair) -> Separation:
+        squared = self.feature_distance_formula(pair)
+        if self.unit_diagonal:
+            return Separation.at_level(squared)
+        left, right = self._diagonals(pair)
+        return Separation(squared, self._diagonal_gap(pair), pair.outer_sum(left / 2, right / 2))
+
+    def _normalized_distance(self, pair: Pair) -> Expression:
+        """`feature_distance_formula` of the normalised kernel."""
+        if self.unit_diagonal:
+            return self.feature_distance_formula(pair)
+        normalized = self.normalized_formula
+        ones = pair.per_sample(
+            (self._cache_key, "normalised diagonal"),
+            lambda own: sweeps.diagonal(own.compile(normalized(own), self)),
+        )
+        plain = without_noise(pair.outer_sum(*ones) - 2 * normalized(pair), 2 * ROUNDING)
+        if self.definiteness() != "positive":
+            return plain
+        logs = self._log_diagonals(pair)
+        if not all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in logs):
+            return plain
+        # Of the step from one sample to the other, normalising removes the change in length.
+        inverses = self._normalizers(pair)
+        lengths = [np.divide(1, side, out=np.ones(len(side)), where=side > 0) for side in inverses]
+        scaling, squared = pair.outer_product(*inverses), self.feature_distance_formula(pair)
+        stretch = self._diagonal_gap(pair) / pair.outer_sum(*lengths)
+        near = without_noise(squared - stretch**2, ROUNDING * squared) * scaling
+        return select(minimum(1 - squared * scaling, scaling), near, plain)
+
+    def _diagonals(self, pair: Pair) -> tuple[Array, Array]:
+        return pair.per_sample((self._cache_key, "diagonal"), self._diagonal)
+
+    def _log_diagonals(self, pair: Pair) -> tuple[Array, Array]:
+        return pair.per_sample((self._cache_key, "log diagonal"), self.log_diagonal)
 
     def _explicit_features(self, pair: Pair) -> Features | None:
         """phi(x) for `pair.x`, such that k(x, y) = phi(x).phi(y) for each y of `pair.y`.
@@ -230,23 +298,64 @@ class Kernel(Versioned, Tunable):
         )
 
     @property
+    def _parts(self) -> dict[str, "Kernel"]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Kernel)}
+
+    @property
     def _reads_objects(self) -> bool:
         """Whether a sample is a whole object, so that a list of tokens is no row of features."""
-        return any(isinstance(k, Kernel) and k._reads_objects for k in vars(self).values())
+        return any(part._reads_objects for part in self._parts.values())
+
+    @property
+    def _reads_positions(self) -> bool:
+        """Whether the order of a table's columns matters."""
+        if parts := self._parts:
+            return any(part._reads_positions for part in parts.values())
+        return not self._reads_objects
+
+    @property
+    def _needs_labels(self) -> bool:
+        """Whether it has parameters to learn from an estimator's classes."""
+        return any(part._needs_labels for part in self._parts.values())
+
+    def _learnt(self, own: Pair, labels: Array, weights: Array) -> Self:
+        """A copy with those parameters, from a collection paired with itself."""
+        parts = {name: part for name, part in self._parts.items() if part._needs_labels}
+        learnt = {name: part._learnt(own, labels, weights) for name, part in parts.items()}
+        return dataclasses.replace(self, **learnt)
 
     def _samples(self, data: Any, name: str) -> Samples:
         return Samples.check(data, name, self.requires_vector_input)
 
+    def _collections(self, inputs: dict[str, Any]) -> list[Samples]:
+        """Each input as samples that may be compared with the others."""
+        collections = [self._samples(data, name) for name, data in inputs.items()]
+        for first, second in itertools.combinations(collections, 2):
+            self._require_comparable(first, second)
+        return collections
+
+    def _require_comparable(self, x: Samples, y: Samples) -> None:
+        if self.requires_vector_input:
+            _ = Pair(x, y).n_features
+        if x.columns != y.columns and self._reads_positions:
+            require_same_names(x, y)
+
     def _pair(self, X: Any, Y: Any) -> Pair:
-        x = self._samples(X, "X")
-        pair = Pair(x, x if Y is None or Y is X else self._samples(Y, "Y"))
-        if not pair.symmetric and self.requires_vector_input:
-            _ = pair.n_features
-        return pair
+        x = y = self._samples(X, "X")
+        if Y is not None and Y is not X:
+            self._require_comparable(x, y := self._samples(Y, "Y"))
+        return Pair(x, y)
 
     def _diagonal(self, pair: Pair) -> Array:
         source: Source = pair.compile(self.formula(pair), self)
         return np.ones(source.n_rows) if self.unit_diagonal else sweeps.diagonal(source)
+
+
+class Positive(Kernel):
+    """A kernel whose Gram matrices are all positive semidefinite."""
+
+    def definiteness(self, n_features: int | None = None) -> Definiteness:
+        return "positive"
 
 
 def logarithm(values: Any) -> Array:
@@ -285,6 +394,7 @@ def _combine(name: str, *operands: Any) -> Kernel:
         for part in operands
     ]
     if all(isinstance(part, Kernel) for part in parts):
-        return _build(name, *parts)
+        joined: Any = _build(name, *parts)
+        return cast(Kernel, joined._shallow())
     foreign: Kernel = getattr(sklearn_kernels, name)(*parts)
     return foreign

@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.gaussian_process import kernels as sklearn_kernels
-from sklearn.metrics import pairwise_kernels
 
+from mercer._data.containers import as_array
+from mercer._data.floats import NUMBER_KINDS
 from mercer._data.samples import Samples
+from mercer._data.tables import as_list, as_table
 from mercer._engine.source import Callback, Gathered, Source, Stored
 from mercer._formula.expression import Expression
 from mercer._formula.pair import Pair
@@ -51,8 +54,20 @@ class Custom(Kernel):
     def requires_vector_input(self) -> bool:
         return self.vectors
 
+    @property
+    def _takes_single_samples(self) -> bool:
+        return isinstance(self.f, PerPair) and not self.vectors
+
+    def _samples(self, data: Any, name: str) -> Samples:
+        samples = super()._samples(data, name)
+        if not self._takes_single_samples:
+            return samples
+        return Samples(_as_rows(samples), name, samples.columns)
+
     def formula(self, pair: Pair) -> Expression:
         pair = pair.with_scales_applied()
+        if self._takes_single_samples:
+            pair = _as_rows_or_objects(pair)
         down, across = _positions(pair.x), _positions(pair.y)
 
         def block(rows: slice, cols: slice) -> Array:
@@ -90,13 +105,55 @@ class Custom(Kernel):
 
 @dataclasses.dataclass
 class PerPair:
-    """A function of two rows, as a function of two blocks."""
+    """A function of two samples, as a function of two blocks."""
 
     function: Callable[..., Any]
     params: dict[str, Any]
 
     def __call__(self, X: Any, Y: Any) -> Any:
-        return pairwise_kernels(X, Y, metric=self.function, **self.params)
+        left, right = _each_sample(X), _each_sample(Y)
+        values = np.empty((len(left), len(right)), object)
+        for i, j in np.ndindex(values.shape):
+            is_known = Y is X and j < i
+            values[i, j] = values[j, i] if is_known else self._value(left[i], right[j])
+        return np.array(values.tolist())
+
+    def _value(self, x: Any, y: Any) -> Any:
+        value = self.function(x, y, **self.params)
+        if isinstance(value, float | int):
+            return value
+        array = value.toarray() if sparse.issparse(value) else as_array(value)
+        if array.size != 1:
+            raise ValueError(f"A kernel function must give one number, not shape {array.shape}.")
+        return array.item()
+
+
+def _each_sample(block: Any) -> list[Any]:
+    return [block[[i]] for i in range(block.shape[0])] if sparse.issparse(block) else list(block)
+
+
+def _as_rows(samples: Samples) -> Any:
+    """A table as an array of its own type, as scikit-learn gives it to a function. Else a list."""
+    table = as_table(samples.data)
+    if len(getattr(table, "shape", ())) < 2:
+        return as_list(samples)
+    table = table if sparse.issparse(table) else as_array(table)
+    if table.dtype == object and all(isinstance(cell, Real | np.bool_) for cell in table.flat):
+        table = np.array(table.tolist()).reshape(table.shape)
+    if table.dtype.kind in NUMBER_KINDS + "cmM" and table.ndim == 2:
+        _ = samples.rows  # refuses NaN, and dates
+    return table
+
+
+def _as_rows_or_objects(pair: Pair) -> Pair:
+    """Lists that happen to be equally long on only one side stay lists."""
+    rows = pair.remade("as rows", _as_rows)
+    x, y = (getattr(side.root.data, "shape", None) for side in (rows.x, rows.y))
+    if x is None or y is None:
+        return pair.remade("as objects", as_list)
+    if x[1:] != y[1:]:
+        raise ValueError(f"{pair.x.name} has {x[1]} features, but {pair.y.name} has {y[1]}.")
+    return rows
 
 
 @dataclasses.dataclass

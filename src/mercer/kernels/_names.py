@@ -2,13 +2,8 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
-from mercer._data.samples import Samples
-from mercer._engine.simd.loops import Term
-from mercer._formula.pair import Pair
-from mercer._runtime import sweeps
 from mercer.kernels._base import Kernel
 from mercer.kernels._custom import Custom, Foreign, PerPair
 from mercer.kernels._vectors.dot import Cosine, Linear, Polynomial, Sigmoid
@@ -27,23 +22,10 @@ NAMED: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "rbf": (Gaussian, ("gamma",)),
     "sigmoid": (Sigmoid, ("gamma", "coef0")),
 }
-_METRIC_UNDER_GAMMA = {"rbf": Term.SQUARED, "laplacian": Term.L1, "chi2": Term.CHI2}
-_MEDIAN_SAMPLES = 1000
-
-
-def median_gamma(name: str, samples: Samples) -> float:
-    """1 / the median size of what gamma multiplies, over the pairs of a fixed subsample."""
-    count = len(samples)
-    subset = samples.take(np.random.default_rng(0).permutation(count)[:_MEDIAN_SAMPLES])
-    pair = Pair(subset, subset)
-    metric = pair.term_sum(_METRIC_UNDER_GAMMA.get(name, Term.DOT))
-    values = np.abs(np.triu(sweeps.entries(pair.compile(metric, name)), 1))
-    # Equal rows say nothing about the scale.
-    return 1 / float(np.median(values[values > 0])) if values.any() else 1.0
 
 
 def as_kernel(kernel: Any, params: dict[str, Any]) -> Kernel:
-    """`params` go with a name or a function of two rows. None leaves a name's default."""
+    """`params` go with a name or a function of two samples. None leaves a name's default."""
     if isinstance(kernel, str):
         if kernel not in NAMED:
             raise ValueError(f"kernel is {kernel!r}, but the names are {', '.join(NAMED)}.")
@@ -61,4 +43,4 @@ def as_kernel(kernel: Any, params: dict[str, Any]) -> Kernel:
         return Custom(Foreign(kernel), vectors=bool(kernel.requires_vector_input))
     if isinstance(kernel, type) or not callable(kernel):
         raise TypeError(f"kernel must be a kernel object, a name or a function, not {kernel!r}.")
-    return Custom(PerPair(kernel, params))
+    return Custom(PerPair(kernel, params), vectors=False)

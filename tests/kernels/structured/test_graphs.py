@@ -212,7 +212,7 @@ def test_product_graph_that_cannot_fit():
         (np.ones((2, 3)), "square"),
         ((EDGE, "abc"), "2 nodes but 3 labels"),
         ((EDGE, {1: "a", 2: "b"}), "positions 0 to 1"),
-        ((EDGE, [[1], [2]]), "unhashable"),
+        ((EDGE, [{1}, {2}]), "unhashable"),
         ((EDGE, [1, np.nan]), "label nan"),
         ("text", "expected a networkx graph"),
     ],

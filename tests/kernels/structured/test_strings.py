@@ -262,7 +262,7 @@ def test_nothing_to_compare(kernel):
         (["a", None], None, TypeError, r"X\[1\].*NoneType"),
         (["a"], pd.Series(["a", np.nan]), TypeError, r"Y\[1\].*float"),
         ([{"a", "b"}], None, TypeError, r"X\[0\].*set"),
-        ([[["a"]]], None, TypeError, r"X\[0\].*unhashable"),
+        ([[{"a"}]], None, TypeError, r"X\[0\].*unhashable"),
         ([[1.0, np.nan]], None, ValueError, "NaN"),
         (["a", b"a"], None, TypeError, "str and bytes"),
         (["a"], [b"a"], TypeError, "str and bytes"),

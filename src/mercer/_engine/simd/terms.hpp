@@ -50,9 +50,9 @@ INLINE void register_block(Strided<T> x, const T* panel, Index panel_stride, Ind
   }
 }
 
-// The metric of one pair of rows, with the lanes along the features.
+// With the lanes along the features.
 template <class T, MercerTerm Term, bool Scaled>
-INLINE T pair_sum(const T* x, const T* y, const T* scales, Index n) {
+INLINE T partial_pair_sum(const T* x, const T* y, const T* scales, Index n) {
   constexpr Index lanes = kLanes<T>;
   Batch<T> sums = {};
   Index k = 0;
@@ -64,6 +64,16 @@ INLINE T pair_sum(const T* x, const T* y, const T* scales, Index n) {
   T total = sum_lanes<T>((sums.at[0] + sums.at[1]) + (sums.at[2] + sums.at[3]));
   for (; k < n; ++k)
     total += add_term<T, Term, Scaled>(Vec<T>{}, splat(x[k]), splat(y[k]), splat(Scaled ? scales[k] : 0))[0];
+  return total;
+}
+
+// The metric of one pair of rows.
+template <class T, MercerTerm Term, bool Scaled>
+INLINE T pair_sum(const T* x, const T* y, const T* scales, Index n) {
+  constexpr Index part = TERMS_PER_SUM * kBatch * kLanes<T>;
+  T total = 0;
+  for (Index k = 0; k < n; k += part)
+    total += partial_pair_sum<T, Term, Scaled>(x + k, y + k, Scaled ? scales + k : scales, smaller(part, n - k));
   return total;
 }
 

@@ -24,6 +24,20 @@ cdef double TYPICAL_OVERLAP = 0.05  # the share of a row's columns that another 
 cdef enum:
     JOINED_PER_POLL = 2048  # entries
     MERGED_PER_POLL = 1 << 20
+    TERMS_PER_PART = 512  # the roundings of a longer sum of like terms would pile up
+
+
+cdef struct LongSum:
+    double earlier, part
+    Py_ssize_t count
+
+
+cdef inline void add_term(LongSum* total, double term) noexcept nogil:
+    total.part += term
+    total.count += 1
+    if total.count % TERMS_PER_PART == 0:
+        total.earlier += total.part
+        total.part = 0
 
 
 cdef class Csr:
@@ -69,16 +83,16 @@ cdef class Csr:
     def own_sums(self, Term term, const double[::1] scales):
         """The metric of each row against zero. `scales` may be None."""
         cdef double[::1] sums = np.zeros(self.n_rows)
-        cdef double total
+        cdef LongSum total
         cdef Py_ssize_t i, p
         for i in range(self.n_rows):
             # Before every long row, and else now and then: a look inside the sum would slow it.
             check_signals(0 if self.starts[i + 1] - self.starts[i] > LONG_ROW else i)
-            total = 0
+            total = LongSum(0, 0, 0)
             for p in range(self.starts[i], self.starts[i + 1]):
-                total += term_of(
-                    term, self.values[p], 0, 1 if scales is None else scales[self.columns[p]])
-            sums[i] = total
+                add_term(&total, term_of(
+                    term, self.values[p], 0, 1 if scales is None else scales[self.columns[p]]))
+            sums[i] = total.earlier + total.part
         return np.asarray(sums)
 
     @property
@@ -112,7 +126,7 @@ cdef inline double overlap_of(Term term, double x, double y, double scale) noexc
 
 cdef struct Posting:
     int64_t column
-    Py_ssize_t offset
+    Py_ssize_t row
     double value
 
 
@@ -176,7 +190,8 @@ cdef class SparseMetric(Source):
             buckets *= 2
         cdef Py_ssize_t* bounds = <Py_ssize_t*>scratch(worker, (buckets + 2) * sizeof(Py_ssize_t))
         cdef Posting* postings = <Posting*>scratch(worker, (end - begin) * sizeof(Posting))
-        if bounds == NULL or postings == NULL:
+        cdef double* parts = <double*>scratch(worker, b_rows * sizeof(double))
+        if bounds == NULL or postings == NULL or parts == NULL:
             return True
         if clear(worker, bounds, (buckets + 2) * sizeof(Py_ssize_t)):
             return True
@@ -195,26 +210,37 @@ cdef class SparseMetric(Source):
                     return True
                 for p in range(begin, stop):
                     bucket = bucket_of(b.columns[p], buckets) + 1
-                    postings[bounds[bucket]] = Posting(b.columns[p], i * b_step, b.values[p])
+                    postings[bounds[bucket]] = Posting(b.columns[p], i, b.values[p])
                     bounds[bucket] += 1
 
         cdef Term term = self.term
         cdef int64_t column
         cdef double value, scale
         cdef double* row
+        cdef double* target
+        cdef Py_ssize_t j, unpolled = 0
+        memset(parts, 0, b_rows * sizeof(double))
         for i in range(a_rows):
             row = sums + i * a_step
             stop, end = a.starts[a_first + i], a.starts[a_first + i + 1]
+            target = row if b_step == 1 and end - stop <= TERMS_PER_PART else parts
             while stop < end:
-                if next_piece(&begin, &stop, end, worker):
-                    return True
+                begin, stop = stop, min(end, stop + TERMS_PER_PART)
                 for p in range(begin, stop):
                     column, value = a.columns[p], a.values[p]
                     bucket, scale = bucket_of(column, buckets), self.scale(column)
                     for q in range(bounds[bucket], bounds[bucket + 1]):
                         if postings[q].column == column:
-                            row[postings[q].offset] += overlap_of(
+                            target[postings[q].row] += overlap_of(
                                 term, value, postings[q].value, scale)
+                for j in range(b_rows if target == parts else 0):
+                    row[j * b_step] += parts[j]
+                    parts[j] = 0
+                unpolled += stop - begin
+                if unpolled >= JOINED_PER_POLL:
+                    unpolled = 0
+                    if cancelled(worker):
+                        return True
         return False
 
     cdef bint add_own_sums(self, Tile* tile, double* sums, Worker* worker) noexcept nogil:
@@ -240,15 +266,16 @@ cdef class SparseMetric(Source):
         cdef Py_ssize_t p = self.x.starts[i], p_end = self.x.starts[i + 1]
         cdef Py_ssize_t q = self.y.starts[j], q_end = self.y.starts[j + 1]
         cdef int64_t in_x, in_y
-        cdef double total = 0
+        cdef LongSum total = LongSum(0, 0, 0)
         while p < p_end or q < q_end:
             in_x = self.x.columns[p] if p < p_end else self.x.n_cols
             in_y = self.y.columns[q] if q < q_end else self.x.n_cols
-            total += term_of(self.term, self.x.values[p] if in_x <= in_y else 0,
-                             self.y.values[q] if in_y <= in_x else 0, self.scale(min(in_x, in_y)))
+            add_term(&total, term_of(self.term, self.x.values[p] if in_x <= in_y else 0,
+                                     self.y.values[q] if in_y <= in_x else 0,
+                                     self.scale(min(in_x, in_y))))
             p += in_x <= in_y
             q += in_y <= in_x
-        return total
+        return total.earlier + total.part
 
 
 cdef inline bint next_piece(Py_ssize_t* begin, Py_ssize_t* stop, Py_ssize_t end,

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 cimport cython
-from libc.math cimport ceil, isfinite, pow, tgamma
+from libc.math cimport ceil, exp, expm1, isfinite, log, pow, sqrt, tgamma
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 from scipy.special.cython_special cimport jv, kv
@@ -18,6 +18,9 @@ cdef enum:
     END = 1024
     TERMS = 12
 cdef double START = 16.0 / (1 << OCTAVES)
+cdef double CANCELLING = 0.1
+cdef double LOG_STEP = 0.2  # the rule then errs by about exp(-pi^2 / step)
+cdef double NEGLIGIBLE = 1e-18
 
 
 cdef double low_order_matern(double nu, double z) noexcept nogil:
@@ -41,15 +44,46 @@ cdef double matern(double nu, double z) noexcept nogil:
     return value
 
 
-cdef double bessel(double order, double z) noexcept nogil:
-    """Gamma(order + 1) (2 / z)^order J_order(z)."""
-    cdef double total = 1
+cdef double matern_complement(double nu, double z) noexcept nogil:
+    """1 - matern(nu, z), which is the mean of 1 - exp(-z^2 / 4u) over u from Gamma(nu).
+
+    Where the difference would cancel, the trapezoidal rule in log u sums positive terms.
+    """
+    cdef double plain = 1 - matern(nu, z), quarter = z * z / 4
+    if plain > CANCELLING or quarter == 0:
+        return plain
+    cdef double step = LOG_STEP / sqrt(1 + nu / 8), mean = 0, total = 0, u, weight, term, at
+    cdef double top = log(nu + 10 * sqrt(nu) + 45)
+    cdef int k = 0
+    while True:
+        at = top - k * step
+        u = exp(at)
+        weight = exp(nu * (at - log(nu)) - (u - nu))
+        term = -weight * expm1(-quarter / u)
+        mean, total, k = mean + term, total + weight, k + 1
+        if u <= NEGLIGIBLE * min(1, quarter):
+            weight /= expm1(nu * step)  # the rest is a geometric series
+            return (mean + weight) / (total + weight)
+        if nu > 2 and term < NEGLIGIBLE * mean and weight < NEGLIGIBLE * total:
+            return mean / total
+
+
+cdef double bessel_complement(double order, double z) noexcept nogil:
+    """1 - bessel(order, z)."""
+    cdef double total = 0
     cdef int k
     if z * z > 4 * (order + 1):
-        return tgamma(order + 1) * pow(2 / z, order) * jv(order, z) if z < 1e150 else 0
+        return 1 - bessel(order, z)
     for k in range(20 if z else 0, 0, -1):
-        total = 1 - total * z * z / (4 * k * (order + k))
+        total = (1 - total) * z * z / (4 * k * (order + k))
     return total
+
+
+cdef double bessel(double order, double z) noexcept nogil:
+    """Gamma(order + 1) (2 / z)^order J_order(z)."""
+    if z * z > 4 * (order + 1):
+        return tgamma(order + 1) * pow(2 / z, order) * jv(order, z) if z < 1e150 else 0
+    return 1 - bessel_complement(order, z)
 
 
 @cython.final
@@ -57,9 +91,17 @@ cdef class Special:
     """Interpolates the function to rounding error, at a hundredth of the cost of calling it."""
 
     def __init__(self, str name, double parameter):
-        if name not in ("matern", "bessel"):
+        if name == "matern":
+            self.function = matern
+        elif name == "1 - matern":
+            self.function = matern_complement
+        elif name == "bessel":
+            self.function = bessel
+        elif name == "1 - bessel":
+            self.function = bessel_complement
+        else:
             raise KeyError(name)
-        self.function, self.parameter = matern if name == "matern" else bessel, parameter
+        self.parameter = parameter
         graded = np.outer(START * 2.0 ** np.arange(OCTAVES), 1 + np.arange(16) / 16.0)
         edges = np.append(graded, np.arange(16, END + 1))
         # Chebyshev nodes, cut short so that each z is exact.

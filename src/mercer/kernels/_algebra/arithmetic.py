@@ -11,20 +11,32 @@ from mercer._formula import features
 from mercer._formula.expression import Expression, constant
 from mercer._formula.features import Features
 from mercer._formula.pair import Pair
+from mercer._formula.separation import Separation
 from mercer._types import Array, Definiteness
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Kernel, Positive
 from mercer.kernels._domains import BOUNDS, DEFAULT_BOUNDS, NON_NEGATIVE, Domain
 from mercer.kernels._tuning import Variable
 
 MAX_DEPTH = 150
+_MAX_CHAIN = 32  # a longer run of sums or of products is regrouped
 _SAFE_LOG = 600
 
 
+class Composite(Positive):
+    """A kernel made from others."""
+
+    __slots__ = ("_known_depth",)  # no parameter, so it is neither compared nor stored
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        object.__setattr__(self, "_known_depth", 0)
+
+
 def _depth(kernel: Kernel) -> int:
-    level, depth = [kernel], 0
-    while level and depth <= MAX_DEPTH:
-        inner = {id(p): p for k in level for p in vars(k).values() if isinstance(p, Kernel)}
-        level, depth = list(inner.values()), depth + 1
+    if not (depth := getattr(kernel, "_known_depth", 0)):
+        depth = 1 + max(map(_depth, kernel._parts.values()), default=0)
+        if isinstance(kernel, Composite):
+            object.__setattr__(kernel, "_known_depth", depth)
     return depth
 
 
@@ -41,11 +53,7 @@ def operand(kernel: Kernel, *needs_brackets: type) -> str:
     return f"({kernel!r})" if isinstance(kernel, needs_brackets) else repr(kernel)
 
 
-def log_diagonals(kernel: Kernel, pair: Pair) -> tuple[Array, Array]:
-    return pair.per_sample((kernel._cache_key, "log diagonal"), kernel.log_diagonal)
-
-
-class Constant(Kernel):
+class Constant(Positive):
     """k(x, y) = c, on samples of any kind.
 
     Parameters
@@ -62,7 +70,7 @@ class Constant(Kernel):
     tunable = ("c",)
     _stretches = True
     stationary = True
-    requires_vector_input = False
+    requires_vector_input = _reads_positions = False
 
     def formula(self, pair: Pair) -> Expression:
         return constant(self.c)
@@ -73,6 +81,9 @@ class Constant(Kernel):
     def normalized_formula(self, pair: Pair) -> Expression:
         return constant(self.c > 0)
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return constant(0)
+
     def _explicit_features(self, pair: Pair) -> Features | None:
         return features.constant(pair, self.c)
 
@@ -80,7 +91,7 @@ class Constant(Kernel):
         return constant(self.c if by.name else 0)
 
 
-class Binary(Kernel):
+class Binary(Composite):
     k1: Kernel
     k2: Kernel
 
@@ -99,6 +110,30 @@ class Binary(Kernel):
 
     def is_stationary(self) -> bool:
         return self.k1.is_stationary() and self.k2.is_stationary()
+
+    def _shallow(self) -> Kernel:
+        """With a long chain regrouped as a balanced tree, so that it may have any length."""
+        if _depth(self) <= _MAX_CHAIN or self._chain_length() <= _MAX_CHAIN:
+            return self
+        operands: list[Kernel] = []
+        pending: list[Kernel] = [self]
+        while pending:
+            if isinstance(kernel := pending.pop(), Binary) and type(kernel) is type(self):
+                pending += kernel.k2, kernel.k1
+            else:
+                operands.append(kernel)
+        while len(operands) > 1:
+            odd = operands[-1:] if len(operands) % 2 else []
+            operands = [*map(type(self), operands[::2], operands[1::2]), *odd]
+        return operands[0]
+
+    def _chain_length(self) -> int:
+        """How far its own kind goes on, by way of the deeper operands."""
+        kernel: Kernel = self
+        length = 0
+        while type(kernel) is type(self):
+            kernel, length = max(kernel._parts.values(), key=_depth), length + 1
+        return length
 
     def _written(self, sign: str, *needs_brackets: type) -> str:
         # Two bare numbers would read as a number.
@@ -127,7 +162,7 @@ class Sum(Binary):
     def normalized_formula(self, pair: Pair) -> Expression:
         if self.definiteness() != "positive":
             return super().normalized_formula(pair)
-        totals = log_diagonals(self, pair)
+        totals = self._log_diagonals(pair)
         if all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in totals):
             return super().normalized_formula(pair)
         # The sum would leave float64, so mix the normalised parts by their shares of it.
@@ -135,10 +170,16 @@ class Sum(Binary):
         for part in self.k1, self.k2:
             shares = [
                 np.exp((own - np.where(total > -np.inf, total, 0)) / 2)
-                for own, total in zip(log_diagonals(part, pair), totals, strict=True)
+                for own, total in zip(part._log_diagonals(pair), totals, strict=True)
             ]
             mixed += part.normalized_formula(pair) * pair.outer_product(*shares)
         return mixed
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self.k1.feature_distance_formula(pair) + self.k2.feature_distance_formula(pair)
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        return self.k1._diagonal_gap(pair) + self.k2._diagonal_gap(pair)
 
     def log_diagonal(self, own: Pair) -> Array:
         return np.asarray(np.logaddexp(self.k1.log_diagonal(own), self.k2.log_diagonal(own)))
@@ -177,6 +218,17 @@ class Product(Binary):
         with contextlib.suppress(ValueError):  # the diagonal may be positive only in the product
             return self.k1.normalized_formula(pair) * self.k2.normalized_formula(pair)
         return super().normalized_formula(pair)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        if scaling := self._as_scaling():
+            return scaling[0] * scaling[1].feature_distance_formula(pair)
+        return self._separation(pair).squared
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        return self._separation(pair).gap
+
+    def _separation(self, pair: Pair) -> Separation:
+        return self.k1._separation(pair).times(self.k2._separation(pair))
 
     def log_diagonal(self, own: Pair) -> Array:
         return self.k1.log_diagonal(own) + self.k2.log_diagonal(own)

@@ -2,11 +2,11 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
+from mercer._data.containers import take_columns
 from mercer._data.samples import Identity, Samples
 from mercer._data.tables import as_table
 from mercer._formula import features
@@ -31,6 +31,18 @@ class InputMap(Wrapper):
 
     def normalized_formula(self, pair: Pair) -> Expression:
         return self.kernel.normalized_formula(self._map(pair))
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self.kernel.feature_distance_formula(self._map(pair))
+
+    def _normalized_distance(self, pair: Pair) -> Expression:
+        return self.kernel._normalized_distance(self._map(pair))
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        return self.kernel._diagonal_gap(self._map(pair))
+
+    def _learnt(self, own: Pair, labels: Array, weights: Array) -> Self:
+        return super()._learnt(self._map(own), labels, weights)
 
     def log_diagonal(self, own: Pair) -> Array:
         return self.kernel.log_diagonal(self._map(own))
@@ -95,6 +107,7 @@ class Composed(InputMap):
     domains = Wrapper.domains | {"phi": CALLABLE}
     _stretches = False
     requires_vector_input = False
+    _reads_positions = True
 
     def _map(self, pair: Pair) -> Pair:
         return pair.mapped(Identity(self.phi), lambda samples: self.phi(self._argument(samples)))
@@ -142,7 +155,7 @@ class OnColumns(InputMap):
 
         def select(samples: Samples) -> Any:
             try:
-                return _safe_indexing(as_table(samples.data, object), self._places(samples), axis=1)
+                return take_columns(as_table(samples.data, object), self._places(samples))
             except IndexError as error:
                 raise ValueError(
                     f"{samples.name} lacks the columns {columns!r}: {error}"
@@ -158,6 +171,11 @@ class OnColumns(InputMap):
         inner = self.kernel._explicit_features(selection)
         return inner and features.OfColumns(inner, selection.y, pair.y, self._places(pair.y.root))
 
+    @property
+    def _reads_positions(self) -> bool:
+        columns = self._selection()
+        return isinstance(columns, slice) or not all(isinstance(name, str) for name in columns)
+
     def _places(self, samples: Samples) -> Any:
         """The selection, with positions for names."""
         columns = self._selection()
@@ -165,7 +183,7 @@ class OnColumns(InputMap):
         wanted = [columns.start, columns.stop] if is_slice else columns
         if not any(isinstance(name, str) for name in wanted):
             return columns
-        names = list(getattr(samples.data, "columns", ()))
+        names = list(samples.columns or ())
         if missing := [name for name in wanted if name not in [*names, None]]:
             hint = "" if names else " It has no column names here, so use positions."
             raise ValueError(f"{samples.name} lacks the columns {missing}.{hint}")

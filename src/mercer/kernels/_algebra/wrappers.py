@@ -7,22 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from mercer._data.rows import as_floats
+from mercer._data.floats import as_floats
 from mercer._data.samples import Identity, Samples
 from mercer._data.tables import as_table
 from mercer._formula import features
-from mercer._formula.expression import Expression, exp
+from mercer._formula.expression import Expression, exp, rise
 from mercer._formula.features import Features
 from mercer._formula.pair import Pair
+from mercer._formula.separation import Separation
 from mercer._runtime import sweeps
 from mercer._types import Array, Definiteness
-from mercer.kernels._algebra.arithmetic import KERNEL, Binary, log_diagonals
+from mercer.kernels._algebra.arithmetic import KERNEL, Binary, Composite
 from mercer.kernels._base import Kernel, logarithm
 from mercer.kernels._domains import CALLABLE, whole
 from mercer.kernels._tuning import Variable
 
 
-class Wrapper(Kernel):
+class Wrapper(Composite):
     """A kernel made from one other, and positive semidefinite if that one is."""
 
     kernel: Kernel
@@ -45,7 +46,9 @@ class Wrapper(Kernel):
         return "positive" if self.kernel.definiteness(n_features) == "positive" else "indefinite"
 
     def _argument(self, samples: Samples) -> Any:
-        """The samples as the caller's function gets them."""
+        """The samples as the caller's function gets them, whatever kernels stand beside this."""
+        if self.requires_vector_input:
+            return samples.rows.values
         return samples.data if self._reads_objects else as_table(samples.data)
 
     def _written(self, suffix: str) -> str:
@@ -73,6 +76,15 @@ class Exponentiation(Wrapper):
         with contextlib.suppress(ValueError):  # the diagonal may be positive only in the power
             return self.kernel.normalized_formula(pair).in_double() ** self.exponent
         return super().normalized_formula(pair)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self._separation(pair).squared
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        return self._separation(pair).gap
+
+    def _separation(self, pair: Pair) -> Separation:
+        return self.kernel._separation(pair).power(int(self.exponent))
 
     def log_diagonal(self, own: Pair) -> Array:
         return (
@@ -104,6 +116,16 @@ class Exp(Wrapper):
     def normalized_formula(self, pair: Pair) -> Expression:
         return exp(-0.5 * self.kernel.feature_distance_formula(pair))
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        if self.definiteness() != "positive":
+            return super().feature_distance_formula(pair)
+        return self.kernel._separation(pair).squared_of_exp()
+
+    def _normalized_distance(self, pair: Pair) -> Expression:
+        if self.definiteness() != "positive":
+            return super()._normalized_distance(pair)
+        return 2 * rise(0.5 * self.kernel.feature_distance_formula(pair))
+
     def log_diagonal(self, own: Pair) -> Array:
         return self.kernel._diagonal(own)
 
@@ -130,10 +152,15 @@ class Normalized(Wrapper):
 
     normalized_formula = formula
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self.kernel._normalized_distance(pair)
+
+    _normalized_distance = feature_distance_formula
+
     def _explicit_features(self, pair: Pair) -> Features | None:
         if (inner := self.kernel._explicit_features(pair)) is None:
             return None
-        logs = log_diagonals(self.kernel, pair)[0]
+        logs = self.kernel._log_diagonals(pair)[0]
         if inner.is_in_range and (logs[logs > -np.inf] > -2 * math.log(features.RANGE)).all():
             return features.RowScaled(inner, self.kernel._normalizers(pair)[0], magnitude=1)
         # A squared norm would leave float64. These still serve queries, though nothing is fitted.
@@ -178,6 +205,12 @@ class Weighted(Wrapper):
     def normalized_formula(self, pair: Pair) -> Expression:
         signs = map(np.sign, self._weights(pair))
         return self.kernel.normalized_formula(pair) * pair.outer_product(*signs)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        left, right = self._weights(pair)
+        step, middle = pair.outer_sum(left, -right), pair.outer_sum(left / 2, right / 2)
+        of_weights = Separation(step**2, 2 * step * middle, middle**2 + step**2 / 4)
+        return self.kernel._separation(pair).times(of_weights).squared
 
     def log_diagonal(self, own: Pair) -> Array:
         return np.asarray(self.kernel.log_diagonal(own) + 2 * logarithm(abs(self._weights(own)[0])))

@@ -7,12 +7,12 @@ from scipy import sparse
 
 from mercer._data.samples import Identity, Samples
 from mercer._formula.pair import Pair
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Positive
 
 Encoded = TypeVar("Encoded")
 
 
-class StructuredKernel(Kernel):
+class StructuredKernel(Positive):
     """A kernel whose samples are objects, not rows of numbers."""
 
     _reads_objects = True

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from mercer._data.containers import as_array
 from mercer._data.graphs import node_positions, read_graphs
 from mercer._data.samples import Identity, Samples
 from mercer._data.snapshot import snapshot
+from mercer._engine.interning import as_label
 from mercer._engine.source import Source
 from mercer._engine.sources.heat import Flow, Heat, HeatProduct
 from mercer._engine.sources.sparse import Csr
@@ -42,11 +44,11 @@ class _Network(NamedTuple):
 
     def locate(self, samples: Samples) -> Array:
         data = samples.data
-        nodes = data if isinstance(data, list) else np.asarray(data).tolist()
+        nodes = data if isinstance(data, list) else as_array(data).tolist()
         places = np.empty(len(nodes), np.int64)
         for i, node in enumerate(nodes):
-            if isinstance(node, list):  # a row of a table
-                node = node[0] if len(node) == 1 else tuple(node)
+            is_cell = isinstance(node, list) and len(node) == 1  # a row of a table of one column
+            node = as_label(node[0] if is_cell else node)
             if not isinstance(node, Hashable) or (place := self.positions.get(node)) is None:
                 raise ValueError(f"{samples.name}[{i}] is {node!r}, which is no node of the graph.")
             places[i] = place

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpstrf
 
-from mercer._data.rows import as_floats
+from mercer._data.floats import as_floats
+from mercer._data.rows import Rows
 from mercer._data.samples import Identity
 from mercer._formula import features
 from mercer._formula.expression import Expression
@@ -14,7 +15,7 @@ from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._runtime.execution import serial_blas
 from mercer._types import Array
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Positive
 from mercer.kernels._domains import Domain
 from mercer.kernels._vectors.dot import Linear, cosine
 
@@ -47,7 +48,11 @@ def _unique_root(factor: Array, A: Any) -> Array:
         return np.asarray(axes.T * values @ axes * units)
 
 
-class Bilinear(Kernel):
+def _less(rows: Rows, origin: Array) -> Array:
+    return np.asarray(rows.values - origin + (0 if rows.remainders is None else rows.remainders))
+
+
+class Bilinear(Positive):
     """k(x, y) = x'Ay.
 
     Parameters
@@ -61,7 +66,7 @@ class Bilinear(Kernel):
     domains = {
         "A": Domain(
             "a symmetric, positive semidefinite matrix",
-            lambda A: np.ndim(A) == 2 and _factor(A) is not None,
+            lambda A: len(np.shape(A)) == 2 and _factor(A) is not None,
         )
     }
 
@@ -79,7 +84,7 @@ class Bilinear(Kernel):
             # An offset goes before the product can round the differences away.
             origin = rows.dense(8)[0]
             _ = pair.n_features
-            pair = pair.mapped(("less", origin.tobytes()), lambda s: s.rows.values - origin)
+            pair = pair.mapped(("less", origin.tobytes()), lambda s: _less(s.rows, origin))
         return self._whitened(pair).squared_distance().in_double()
 
     def normalized_formula(self, pair: Pair) -> Expression:

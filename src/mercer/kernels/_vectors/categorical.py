@@ -4,20 +4,21 @@ from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
+from mercer._data.containers import as_array, table_columns
+from mercer._data.floats import NUMBER_KINDS, WHOLE_LIMIT
 from mercer._data.samples import Identity, Samples
+from mercer._engine.interning import as_label
 from mercer._engine.simd.loops import Term
 from mercer._formula import features
 from mercer._formula.expression import Expression, constant, minimum
 from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._types import Array, Indices
-from mercer.kernels._base import Kernel
-from mercer.kernels._domains import NON_NEGATIVE, Domain
+from mercer.kernels._base import Positive
+from mercer.kernels._domains import NON_NEGATIVE, NONE, Domain
 
 # For each column, its categories with their positions.
 Vocabularies = list[dict[Hashable, int]]
@@ -29,19 +30,13 @@ def _columns(samples: Samples) -> list[Column]:
     def factorize(root: Samples) -> list[Column]:
         if np.ma.is_masked(root.data):
             raise ValueError(f"Input {root.name} has masked values. Give them a category.")
-        if hasattr(root.data, "columns"):  # one type for all its columns could merge values
-            frame = root.data
-            parts = (_safe_indexing(frame, k, axis=1) for k in range(frame.shape[1]))
-            if columns := [_factorized(np.asarray(part, object), root.name) for part in parts]:
-                return columns
-        table = root.data.toarray() if sparse.issparse(root.data) else root.data
-        table = np.asarray(table, dtype=None if isinstance(table, np.ndarray) else object)
-        if table.ndim != 2 or not table.shape[1]:
+        if not (columns := table_columns(root.data)):
+            shape = getattr(root.data, "shape", None) or np.array(root.data, object).shape
             raise ValueError(
                 f"{root.name} must have a row for each sample and a column for each feature, "
-                f"but its shape is {table.shape}."
+                f"but its shape is {tuple(shape)}."
             )
-        return [_factorized(column, root.name) for column in table.T]
+        return [_factorized(column, root.name) for column in columns]
 
     return samples.shared("categories", factorize)
 
@@ -49,7 +44,7 @@ def _columns(samples: Samples) -> list[Column]:
 def _factorized(column: Array, name: str) -> Column:
     if column.dtype == object:
         seen: dict[Hashable, int] = {}
-        codes = np.array([seen.setdefault(value, len(seen)) for value in column], np.intp)
+        codes = np.array([seen.setdefault(as_label(value), len(seen)) for value in column], np.intp)
         categories = list(seen)
     else:
         distinct, codes = np.unique(column, return_inverse=True)
@@ -76,12 +71,12 @@ def _check_width(samples: Samples, count: int, owner: str) -> None:
 def _holds_plain_numbers(samples: Samples) -> bool:
     """Whether float64 tells all the values apart."""
     dtype = getattr(samples.root.data, "dtype", None)
-    if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
+    if not isinstance(dtype, np.dtype) or dtype.kind not in NUMBER_KINDS:
         return False
-    return dtype.kind == "f" or samples.rows.magnitude < 2**53
+    return dtype.kind == "f" or samples.rows.magnitude < WHOLE_LIMIT
 
 
-class Overlap(Kernel):
+class Overlap(Positive):
     """k(x, y) = the share of the columns in which x and y are equal.
 
     The values may be numbers, strings or anything hashable. None may be missing.
@@ -130,22 +125,22 @@ def _are_probabilities(values: Any) -> bool:
     return np.ndim(values) == 1 and len(values) > 0 and all(map(NON_NEGATIVE.contains, values))
 
 
-class Bayesian(Kernel):
+class Bayesian(Positive):
     """k(x, y) = sum_i sum_c P(c | x_i) P(c | y_i), over the columns i and the classes c.
 
-    Make it from labelled samples with `from_labels`. The probabilities are its parameters, so
-    clones and pickles keep them, and fitting an estimator does not change them.
+    ``Bayesian()`` counts its probabilities in an estimator's `fit`, on the training samples alone,
+    so that cross-validation is honest. `from_labels` counts them once and for all.
 
     Parameters
     ----------
-    posteriors : list of dict
+    posteriors : list of dict, optional
         For each column, the probabilities of the classes given each category.
-    prior : sequence of float
+    prior : sequence of float, optional
         The probabilities for a category that is not there.
     """
 
-    posteriors: list[dict[Hashable, tuple[float, ...]]]
-    prior: tuple[float, ...]
+    posteriors: list[dict[Hashable, tuple[float, ...]]] | None = None
+    prior: tuple[float, ...] | None = None
 
     requires_vector_input = False
     domains = {
@@ -154,9 +149,14 @@ class Bayesian(Kernel):
             lambda value: (
                 isinstance(value, list | tuple) and all(isinstance(table, dict) for table in value)
             ),
-        ),
-        "prior": Domain("a sequence of probabilities", _are_probabilities),
+        )
+        | NONE,
+        "prior": Domain("a sequence of probabilities", _are_probabilities) | NONE,
     }
+
+    def __post_init__(self) -> None:
+        if (self.posteriors is None) != (self.prior is None):
+            raise ValueError("Give Bayesian both posteriors and prior, or neither.")
 
     @classmethod
     def from_labels(cls, X: Any, y: Any) -> Self:
@@ -168,18 +168,31 @@ class Bayesian(Kernel):
         y : array-like of shape (len(X),)
             The classes.
         """
-        columns = _columns(Samples.check(X, "X", as_vectors=False))
-        y = column_or_1d(y)
-        check_consistent_length(columns[0][0], y)
-        check_classification_targets(y)
-        classes, labels = np.unique(y, return_inverse=True)
-        posteriors = []
-        for codes, seen in columns:
-            cells = np.bincount(codes * len(classes) + labels, minlength=len(seen) * len(classes))
-            counts = cells.reshape(len(seen), len(classes))
-            shares = counts / counts.sum(axis=1, keepdims=True)
-            posteriors.append(dict(zip(seen, map(tuple, shares.tolist()), strict=True)))
-        return cls(posteriors, tuple((np.bincount(labels) / len(labels)).tolist()))
+        samples, labels = Samples.check(X, "X", as_vectors=False), column_or_1d(as_array(y))
+        check_consistent_length(np.empty(len(samples)), labels)
+        return cls()._learnt(Pair(samples, samples), labels, np.ones(len(labels)))
+
+    @property
+    def _needs_labels(self) -> bool:
+        return self.posteriors is None
+
+    def _learnt(self, own: Pair, labels: Array, weights: Array) -> Self:
+        check_classification_targets(labels)
+        (counted,) = weights.nonzero()
+        classes, labels = np.unique(labels[counted], return_inverse=True)
+        weights, posteriors = weights[counted] / weights.max(), []
+        for codes, seen in _columns(own.with_scales_applied().x):
+            present, codes = np.unique(codes[counted], return_inverse=True)
+            counts = np.zeros((len(present), len(classes)))
+            np.add.at(counts, (codes, labels), weights)
+            shares = (counts / counts.sum(axis=1, keepdims=True)).tolist()
+            posteriors.append({seen[k]: tuple(row) for k, row in zip(present, shares, strict=True)})
+        return type(self)(
+            posteriors, tuple((np.bincount(labels, weights) / weights.sum()).tolist())
+        )
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self._probabilities(pair).squared_distance()
 
     def formula(self, pair: Pair) -> Expression:
         return self._probabilities(pair).dot()
@@ -188,16 +201,25 @@ class Bayesian(Kernel):
         return features.Rows.of(self._probabilities(pair))
 
     def _probabilities(self, pair: Pair) -> Pair:
+        posteriors, prior = self.posteriors, self.prior
+        if posteriors is None or prior is None:
+            raise ValueError(
+                "Bayesian() has no probabilities until an estimator fits it on classes y. "
+                "To use it by itself, make it with Bayesian.from_labels(X, y)."
+            )
+
         def probabilities(samples: Samples) -> Array:
-            _check_width(samples, len(self.posteriors), "the Bayesian kernel")
+            _check_width(samples, len(posteriors), "the Bayesian kernel")
             return np.hstack(
                 [
-                    np.array([*(table.get(value, self.prior) for value in seen), self.prior])[codes]
-                    for (codes, seen), table in zip(_columns(samples), self.posteriors, strict=True)
+                    np.array([*(table.get(value, prior) for value in seen), prior])[codes]
+                    for (codes, seen), table in zip(_columns(samples), posteriors, strict=True)
                 ]
             )
 
-        return pair.mapped((Identity(self.posteriors), tuple(self.prior)), probabilities)
+        return pair.mapped((Identity(posteriors), tuple(prior)), probabilities)
 
     def __repr__(self) -> str:
+        if self.posteriors is None or self.prior is None:
+            return "Bayesian()"
         return f"Bayesian(<{len(self.posteriors)} columns, {len(self.prior)} classes>)"

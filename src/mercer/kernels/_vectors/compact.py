@@ -7,11 +7,14 @@ from typing import ClassVar
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import hyp2f1
 
-from mercer._formula.expression import Expression, minimum, polynomial, sqrt
+from mercer._formula.expression import Expression, minimum, polynomial, select, sqrt
 from mercer._formula.pair import Pair
 from mercer._types import Definiteness
 from mercer.kernels._domains import LENGTH
 from mercer.kernels._vectors.radial import Correlation, valid_up_to
+
+# The series of the integral of sqrt(1 - u^2) over u, in u^2, is exact to rounding up to this u.
+_SEGMENT_SERIES, _SERIES_END = (-5 / 1152, -1 / 112, -1 / 40, -1 / 6, 1), 1 / 20
 
 
 class BallOverlap(Correlation):
@@ -43,6 +46,11 @@ class Circular(BallOverlap):
         u = self._reach(pair)
         return polynomial(u, _circular_factor()) * (1 - u) * sqrt(1 - u)
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        u = self._reach(pair)
+        near = 4 / math.pi * u * polynomial(u * u, _SEGMENT_SERIES)
+        return 2 * select(_SERIES_END - u, near, 1 - self.formula(pair))
+
 
 @functools.cache
 def _circular_factor() -> list[float]:
@@ -68,3 +76,7 @@ class Spherical(BallOverlap):
     def formula(self, pair: Pair) -> Expression:
         u = self._reach(pair)
         return (1 - u) ** 2 * (1 + 0.5 * u)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        u = self._reach(pair)
+        return u * (3 - u * u)

@@ -13,16 +13,20 @@ from mercer._formula.expression import (
     clip,
     constant,
     decay,
+    log1p,
     maximum,
     minimum,
     polynomial,
+    rise,
+    select,
     sinpi,
     sqrt,
 )
 from mercer._formula.pair import Coordinate, Pair
+from mercer._formula.separation import Separation
 from mercer._runtime import sweeps
 from mercer._types import Array
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Positive
 from mercer.kernels._domains import LENGTH, NON_NEGATIVE, NONE, REAL, whole
 from mercer.kernels._vectors.dot import default_gamma
 from mercer.kernels._vectors.oscillating import phases
@@ -30,9 +34,23 @@ from mercer.kernels._vectors.oscillating import phases
 # Expanding Wavelet's cosines takes a tile for every three features, and a start-up for each.
 _EXPANDED_FEATURES = 128
 _EXPANDED_PAIRS = 100_000
+_NEAR = 0.25  # a product of factors within this of 1 may be taken by logarithms
 
 
-class Anova(Kernel):
+def _product_complement(
+    pair: Pair, complement: Callable[[Coordinate], Expression], product: Expression
+) -> Expression:
+    """1 - `product`, whose factors are 1 - ``complement(c)``. Near 1, it sums their logarithms."""
+
+    def minus_log(c: Coordinate) -> Expression:
+        bounded = minimum(complement(c), _NEAR)
+        return log1p(bounded / (1 - bounded))
+
+    near = rise(pair.coordinate_sum(minus_log))
+    return select(_NEAR / 2 - near, near, 1 - product)
+
+
+class Anova(Positive):
     """k(x, y) = (sum_i exp(-gamma (x_i - y_i)^2))^degree.
 
     Parameters
@@ -54,12 +72,16 @@ class Anova(Kernel):
     def normalized_formula(self, pair: Pair) -> Expression:
         return (self._sum(pair) / constant(pair.n_features)) ** self.degree
 
-    def _sum(self, pair: Pair) -> Expression:
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        of_sum = Separation.at_level(2 * self._sum(pair, rise), pair.n_features)
+        return of_sum.power(int(self.degree)).squared
+
+    def _sum(self, pair: Pair, function: Callable[[Expression], Expression] = decay) -> Expression:
         root = math.sqrt(default_gamma(self.gamma, pair))
-        return pair.coordinate_sum(lambda c: decay((root * c.difference) ** 2))
+        return pair.coordinate_sum(lambda c: function((root * c.difference) ** 2))
 
 
-class Spline(Kernel):
+class Spline(Positive):
     """k(x, y) = prod_i 1 + x_i y_i (1 + m) - (x_i + y_i) m^2 / 2 + m^3 / 3, m = min(x_i, y_i).
 
     It is the linear spline with infinitely many knots, for inputs >= 0.
@@ -84,7 +106,7 @@ def _spline(x: Expression, y: Expression) -> Expression:
     return 1 + (product + least * (product / 2 - least * least / 6))
 
 
-class BSpline(Kernel):
+class BSpline(Positive):
     """k(x, y) = prod_i B(x_i - y_i), where B is the centred B-spline of degree 2 p + 1.
 
     Parameters
@@ -101,17 +123,48 @@ class BSpline(Kernel):
         return self._product(pair, 1)
 
     def normalized_formula(self, pair: Pair) -> Expression:
-        return self._product(pair, math.fsum(map(math.fsum, _rises(int(self.p)))))
+        return self._product(pair, self._peak)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self._peak**pair.n_features * self._normalized_distance(pair)
+
+    def _normalized_distance(self, pair: Pair) -> Expression:
+        def complement(c: Coordinate) -> Expression:
+            distance = abs(c.difference)
+            near = polynomial(minimum(distance, 1), _fall(int(self.p))) / self._peak
+            return select(1 - distance, near, 1 - self._factor(c) / self._peak)
+
+        return 2 * _product_complement(pair, complement, self.normalized_formula(pair))
+
+    @property
+    def _peak(self) -> float:
+        return math.fsum(map(math.fsum, _rises(int(self.p))))
 
     def _product(self, pair: Pair, divisor: float) -> Expression:
-        def term(c: Coordinate) -> Expression:
-            distance, total = abs(c.difference), constant(0)
-            for knot, rise in enumerate(_rises(int(self.p)), start=1):
-                inward = maximum(knot - distance, 0)
-                total += polynomial(minimum(inward, 1) if knot > 1 else inward, rise)
-            return total / divisor
+        return pair.coordinate_product(lambda c: self._factor(c) / divisor)
 
-        return pair.coordinate_product(term)
+    def _factor(self, c: Coordinate) -> Expression:
+        distance, total = abs(c.difference), constant(0)
+        for knot, piece in enumerate(_rises(int(self.p)), start=1):
+            inward = maximum(knot - distance, 0)
+            total += polynomial(minimum(inward, 1) if knot > 1 else inward, piece)
+        return total
+
+
+def _taylor_coefficient(p: int, knot: int, power: int) -> float:
+    """Of B between this knot and the one before, in the distance from this knot inwards."""
+    degree = 2 * p + 1
+    total = sum(
+        (-1) ** k * math.comb(degree + 1, k) * (p + 1 - k - knot) ** (degree - power)
+        for k in range(p + 2 - knot)
+    )
+    return float(Fraction(total * math.comb(degree, power), math.factorial(degree)))
+
+
+@functools.cache
+def _fall(p: int) -> list[float]:
+    """The polynomial by which B falls from its peak, up to a distance of 1."""
+    return [*(-_taylor_coefficient(p, 0, power) for power in range(2 * p + 1, 0, -1)), 0]
 
 
 @functools.cache
@@ -120,22 +173,13 @@ def _rises(p: int) -> list[list[float]]:
 
     These add up without the cancellation of the usual sum of truncated powers.
     """
-    degree = 2 * p + 1
-
-    def coefficient(knot: int, power: int) -> float:
-        total = sum(
-            (-1) ** k * math.comb(degree + 1, k) * (p + 1 - k - knot) ** (degree - power)
-            for k in range(p + 2 - knot)
-        )
-        return float(Fraction(total * math.comb(degree, power), math.factorial(degree)))
-
     return [
-        [*(coefficient(knot, power) for power in range(degree, 0, -1)), 0]
+        [*(_taylor_coefficient(p, knot, power) for power in range(2 * p + 1, 0, -1)), 0]
         for knot in range(1, p + 2)
     ]
 
 
-class Wavelet(Kernel):
+class Wavelet(Positive):
     """k(x, y) = prod_i h((x_i - y_i) / a), with h(u) = cos(1.75 u) exp(-u^2 / 2).
 
     Parameters
@@ -157,6 +201,16 @@ class Wavelet(Kernel):
     def normalized_formula(self, pair: Pair) -> Expression:
         return self._of_differences(pair, self._wavelets if self.c is None else self._signs)
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        if self.c is not None:
+            return super().feature_distance_formula(pair)
+
+        def complement(c: Coordinate) -> Expression:
+            turning, fading = self._versine(c), rise(0.5 * (c.difference / self.a) ** 2)
+            return turning + (1 - turning) * fading
+
+        return 2 * _product_complement(pair, complement, self.formula(pair))
+
     def is_stationary(self) -> bool:
         return self.c is None
 
@@ -172,7 +226,10 @@ class Wavelet(Kernel):
         return pair.outer_product(*pair.per_sample((function.__name__, self.a, c), against_c))
 
     def _cosine(self, c: Coordinate) -> Expression:
-        return 1 - 2 * sinpi(c.difference * (1.75 / (2 * math.pi * self.a))) ** 2
+        return 1 - self._versine(c)
+
+    def _versine(self, c: Coordinate) -> Expression:
+        return 2 * sinpi(c.difference * (1.75 / (2 * math.pi * self.a))) ** 2
 
     def _wavelets(self, pair: Pair) -> Expression:
         is_large = math.prod(pair.shape) >= _EXPANDED_PAIRS
@@ -192,7 +249,8 @@ def _expanded_cosines(pair: Pair, period: float) -> Expression:
     periods = np.full(pair.n_features, period) / (1 if pair.scales is None else pair.scales)
 
     def expand(samples: Samples, group: slice) -> Array:
-        turns = phases(samples.rows.dense(8)[:, group], periods[group]) / periods[group]
+        columns = Samples.check(samples.rows.take_columns(group), samples.name, as_vectors=True)
+        turns = phases(columns, periods[group]).data / periods[group]
         terms = np.ones((1, len(samples)))
         for angles in 2 * np.pi * turns.T:
             terms = np.vstack([terms * np.cos(angles), terms * np.sin(angles)])

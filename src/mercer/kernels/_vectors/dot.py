@@ -8,12 +8,15 @@ from scipy import sparse
 
 from mercer._data.samples import Samples
 from mercer._formula import features
-from mercer._formula.expression import Expression, exp, tanh
+from mercer._formula.expression import Expression, exp, select, tanh
 from mercer._formula.features import Features
 from mercer._formula.pair import Pair
+from mercer._formula.separation import Separation
 from mercer._types import Array, Definiteness
-from mercer.kernels._base import Kernel, logarithm
+from mercer.kernels._base import Kernel, Positive, logarithm
 from mercer.kernels._domains import NON_NEGATIVE, NONE, REAL
+
+_SHORT_ROW = 4096  # longer ones are summed pairwise, so that their roundings do not pile up
 
 
 def default_gamma(gamma: float | None, pair: Pair) -> float:
@@ -50,9 +53,13 @@ def _within_range(values: Any) -> tuple[Any, Array, Array | float]:
 
 def _sums_of_squares(values: Any) -> Array:
     with np.errstate(over="ignore"):
-        if sparse.issparse(values):
-            return np.ravel((values * values).sum(axis=1))
-        return np.asarray(np.einsum("ij,ij->i", values, values))
+        if not sparse.issparse(values) and values.shape[1] <= _SHORT_ROW:
+            return np.asarray(np.einsum("ij,ij->i", values, values))
+        if not sparse.issparse(values):
+            return np.array([(row * row).sum() for row in values])
+        values = sparse.csr_array(values)
+        sums = np.add.reduceat(np.append(values.data**2, 0), values.indptr[:-1])
+        return np.where(np.diff(values.indptr), sums, 0)
 
 
 def _divided(values: Any, sizes: Array) -> Any:
@@ -71,6 +78,14 @@ def _affine_features(pair: Pair, gamma: float, coef0: float) -> Features | None:
         return None
     rows = features.coordinates(pair).times(math.sqrt(gamma))
     return features.joined(rows, features.constant(pair, coef0)) if coef0 else rows
+
+
+def _gap_of_squares(pair: Pair) -> Expression:
+    """|x|^2 - |y|^2."""
+    if pair.x.rows.is_sparse or pair.y.rows.is_sparse:
+        left, right = pair.per_sample("squared norms", _squared_norms)
+        return pair.outer_sum(left, -right)
+    return pair.coordinate_sum(lambda c: c.difference * (c.x + c.y))
 
 
 class Linear(Kernel):
@@ -96,6 +111,12 @@ class Linear(Kernel):
         if self.coef0 < 0:
             return super().normalized_formula(pair)
         return cosine(pair, math.sqrt(self.coef0))
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return pair.squared_distance()
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        return _gap_of_squares(pair)
 
     def log_diagonal(self, own: Pair) -> Array:
         return np.asarray(np.logaddexp(2 * _log_norms(own), logarithm(self.coef0)))
@@ -139,6 +160,26 @@ class Polynomial(Kernel):
         if self.coef0 < 0 or gamma == 0:
             return super().normalized_formula(pair)
         return self._raised(cosine(pair, math.sqrt(self.coef0) / math.sqrt(gamma)))
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        if self.degree % 1:
+            return super().feature_distance_formula(pair)
+        return self._separation(pair).squared
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        return super()._diagonal_gap(pair) if self.degree % 1 else self._separation(pair).gap
+
+    def _separation(self, pair: Pair) -> Separation:
+        if self.degree % 1:
+            return super()._separation(pair)
+        gamma = default_gamma(self.gamma, pair)
+        mean = pair.outer_sum(*pair.per_sample("squared norms", _squared_norms)) / 2
+        base = (
+            pair.squared_distance(gamma),
+            gamma * _gap_of_squares(pair),
+            gamma * mean + self.coef0,
+        )
+        return Separation(*base).power(int(self.degree))
 
     def log_diagonal(self, own: Pair) -> Array:
         scaled = logarithm(default_gamma(self.gamma, own)) + 2 * _log_norms(own)
@@ -230,7 +271,7 @@ def _sliced_dot(pair: Pair, dot_bound: float) -> Expression:
     return total
 
 
-class Cosine(Kernel):
+class Cosine(Positive):
     """k(x, y) = x.y / (|x| |y|), and 0 for a row of zeros."""
 
     def formula(self, pair: Pair) -> Expression:
@@ -238,23 +279,41 @@ class Cosine(Kernel):
 
     normalized_formula = formula
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return Linear()._normalized_distance(pair)
+
     def _explicit_features(self, pair: Pair) -> Features | None:
         return features.Rows.of(_unit_rows(pair, 0))
 
 
-class Tanimoto(Kernel):
+class Tanimoto(Positive):
     """k(x, y) = x.y / (x.x + y.y - x.y), and 0 for two rows of zeros. On bits it is Jaccard's."""
 
     def formula(self, pair: Pair) -> Expression:
+        if log_ratio := self._extreme_log_ratio(pair):
+            angle = cosine(pair)
+            return angle / (exp(log_ratio) + exp(-log_ratio) - angle)
+        return pair.dot() / self._union(pair)
+
+    normalized_formula = formula
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        squares = pair.per_sample("squared norms", _squared_norms)
+        if self._extreme_log_ratio(pair):
+            return super().feature_distance_formula(pair)
+        # A row of zeros is at the origin, and every other at distance 1 from there.
+        has_both = pair.outer_product(*map(np.sign, squares))
+        to_origin = pair.outer_sum(*map(np.sign, squares))
+        return select(has_both, 2 * pair.squared_distance() / self._union(pair), to_origin)
+
+    def _extreme_log_ratio(self, pair: Pair) -> Expression | None:
+        """Of the norms, if their squares would leave float64. Only it and the angle matter."""
         left, right = (
             np.nan_to_num(side, neginf=0) for side in pair.per_sample("log norms", _log_norms)
         )
-        if max(abs(left).max(initial=0), abs(right).max(initial=0)) > 300:
-            # Squares would leave float64, and only the angle and the ratio of the norms matter.
-            log_ratio, angle = pair.outer_sum(left, -right), cosine(pair)
-            return angle / (exp(log_ratio) + exp(-log_ratio) - angle)
-        squares = pair.per_sample("squared norms", _squared_norms)
-        total = pair.outer_sum(*(np.where(side > 0, side, 1) for side in squares))
-        return pair.dot() / (total - pair.dot())
+        is_extreme = max(abs(left).max(initial=0), abs(right).max(initial=0)) > 300
+        return pair.outer_sum(left, -right) if is_extreme else None
 
-    normalized_formula = formula
+    def _union(self, pair: Pair) -> Expression:
+        squares = pair.per_sample("squared norms", _squared_norms)
+        return pair.outer_sum(*(np.where(side > 0, side, 1) for side in squares)) - pair.dot()

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from mercer._engine.simd.loops import Term
-from mercer._formula.expression import Expression, decay
+from mercer._formula.expression import Expression
 from mercer._formula.pair import Pair, map_entries
 from mercer._types import Definiteness
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Kernel, Positive
 from mercer.kernels._domains import NON_NEGATIVE, POSITIVE
+from mercer.kernels._vectors.radial import Decaying
 
 
 def _chi2_distance(kernel: Kernel, pair: Pair) -> Expression:
@@ -21,7 +22,7 @@ def _chi2_distance(kernel: Kernel, pair: Pair) -> Expression:
     return pair.scaled(scale).term_sum(Term.CHI2) / scale
 
 
-class HistogramIntersection(Kernel):
+class HistogramIntersection(Positive):
     """k(x, y) = sum_i min(|x_i|^power, |y_i|^power).
 
     Parameters
@@ -34,12 +35,18 @@ class HistogramIntersection(Kernel):
     domains = {"power": POSITIVE}
 
     def formula(self, pair: Pair) -> Expression:
+        return self._powers(pair).term_sum(Term.MIN)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self._powers(pair).l1_distance()
+
+    def _powers(self, pair: Pair) -> Pair:
         if self.power != 1 or min(pair.x.rows.least, pair.y.rows.least) < 0:
             pair = pair.mapped(
                 ("absolute power", self.power),
                 lambda samples: map_entries(samples, lambda x, _: np.abs(x) ** self.power),
             )
-        return pair.term_sum(Term.MIN)
+        return pair
 
     def normalized_formula(self, pair: Pair) -> Expression:
         # A common scale cancels, so one can be chosen whose powers stay inside float64.
@@ -62,7 +69,7 @@ class AdditiveChi2(Kernel):
         return "conditional"
 
 
-class Chi2(Kernel):
+class Chi2(Decaying):
     """k(x, y) = exp(-gamma sum_i (x_i - y_i)^2 / (x_i + y_i)), with 0 / 0 = 0, for inputs >= 0.
 
     Parameters
@@ -73,7 +80,6 @@ class Chi2(Kernel):
     gamma: float = 1.0
 
     domains = {"gamma": NON_NEGATIVE}
-    unit_diagonal = True
 
-    def formula(self, pair: Pair) -> Expression:
-        return decay(self.gamma * _chi2_distance(self, pair))
+    def _exponent(self, pair: Pair) -> Expression:
+        return self.gamma * _chi2_distance(self, pair)

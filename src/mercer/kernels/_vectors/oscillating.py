@@ -7,12 +7,26 @@ import numpy as np
 from scipy import sparse
 
 from mercer._data.samples import Samples
-from mercer._formula.expression import Expression, apply, clip, decay, minimum, sinpi
+from mercer._formula.expression import (
+    Expression,
+    apply,
+    clip,
+    decay,
+    minimum,
+    polynomial,
+    rise,
+    select,
+    sinpi,
+)
 from mercer._formula.pair import Coordinate, Pair, map_entries
+from mercer._formula.separation import Separation
 from mercer._types import Array, Definiteness
 from mercer.kernels._domains import BOUNDS, DEFAULT_BOUNDS, LENGTH, number, whole
 from mercer.kernels._tuning import Variable
 from mercer.kernels._vectors.radial import Correlation, gaussian_slope, valid_up_to
+
+# The series of (1 - sin(u) / u) / u^2, in u^2, for u up to 1.
+_WAVE_SERIES = [(-1) ** k / math.factorial(2 * k + 3) for k in reversed(range(9))]
 
 
 class Periodic(Correlation):
@@ -44,6 +58,9 @@ class Periodic(Correlation):
     def formula(self, pair: Pair) -> Expression:
         return decay(self._exponent(pair))
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return 2 * rise(self._exponent_from_phases(pair, self._periods(pair)))
+
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         if by.name == "length_scale":
             return gaussian_slope(self._exponent(pair))
@@ -58,10 +75,12 @@ class Periodic(Correlation):
     def _exponent(self, pair: Pair) -> Expression:
         return pair.once(("periodic", self.period, self.length_scale), lambda: self._measure(pair))
 
-    def _measure(self, pair: Pair) -> Expression:
+    def _periods(self, pair: Pair) -> Array:
         periods = np.full(pair.n_features, float(self.period))
-        if pair.scales is not None:
-            periods /= pair.scales
+        return periods if pair.scales is None else periods / pair.scales
+
+    def _measure(self, pair: Pair) -> Expression:
+        periods = self._periods(pair)
         # A short length scale would magnify the rounding of points on the circle.
         if self.length_scale < 0.01:
             return self._exponent_from_phases(pair, periods)
@@ -77,23 +96,26 @@ class Periodic(Correlation):
             around = (period / 2 - abs(x)) + (period / 2 - abs(y))
             return (sinpi(minimum(abs(x - y), around) / period) / self.length_scale) ** 2
 
-        reduced = pair.remade(
-            ("phases", periods.tobytes()),
-            lambda samples: map_entries(samples, lambda x, k: phases(x, periods[k])),
-        )
+        reduced = pair.remade(("phases", periods.tobytes()), lambda s: phases(s, periods).data)
         return 2 * reduced.over_features(term, periods, product=False)
 
 
-def phases(values: Array, periods: Array) -> Array:
+def phases(samples: Samples, periods: Array) -> Samples:
     """Remainders within half a period of 0. They are exact, however large the values."""
-    rest = np.fmod(values, periods)
-    nearest: Array = rest - periods * np.round(rest / periods)
-    return nearest
+
+    def reduce(values: Array, features: Any) -> Array:
+        rest = np.fmod(values, periods[features])
+        return np.asarray(rest - periods[features] * np.round(rest / periods[features]))
+
+    reduced, low_digits = map_entries(samples, reduce), samples.rows.remainders
+    if low_digits is None:
+        return Samples.check(reduced, samples.name, as_vectors=True)
+    return phases(Samples.check(reduced + low_digits, samples.name, as_vectors=True), periods)
 
 
 def _on_circle(samples: Samples, periods: Array) -> Any:
     """Each feature as a point of a unit circle, placed so that zeros stay zeros."""
-    half_angles = map_entries(samples, lambda x, k: phases(x, periods[k]) / periods[k] * np.pi)
+    half_angles = map_entries(phases(samples, periods), lambda x, k: x / periods[k] * np.pi)
     if sparse.issparse(half_angles):
         return sparse.hstack([(2 * half_angles).sin(), 2 * half_angles.sin().power(2)], "csr")
     return np.hstack([np.sin(2 * half_angles), 2 * np.sin(half_angles) ** 2])
@@ -118,6 +140,11 @@ class Wave(Correlation):
     def formula(self, pair: Pair) -> Expression:
         half_turns = clip(pair.distance(1 / (math.pi * vars(self)["theta"])), 2.0**-70, 1e50)
         return sinpi(half_turns) / (math.pi * half_turns)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        squared = minimum(pair.distance(1 / vars(self)["theta"]), 1) ** 2
+        near = squared * polynomial(squared, _WAVE_SERIES)
+        return 2 * select(1 - squared, near, 1 - self.formula(pair))
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return valid_up_to(3, n_features)
@@ -150,6 +177,10 @@ class Bessel(Correlation):
 
     def formula(self, pair: Pair) -> Expression:
         return apply("bessel", pair.distance(self.sigma), self.order) ** self.degree
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        squared = 2 * apply("1 - bessel", pair.distance(self.sigma), self.order)
+        return Separation.at_level(squared).power(int(self.degree)).squared
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return valid_up_to(2 * self.order + 2, n_features)

@@ -4,10 +4,10 @@ import abc
 import math
 from typing import Any
 
-from mercer._formula.expression import Expression, apply, clip, decay, minimum, polynomial
+from mercer._formula.expression import Expression, apply, clip, decay, minimum, polynomial, rise
 from mercer._formula.pair import Pair
 from mercer._types import Definiteness
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Positive
 from mercer.kernels._domains import (
     BOUNDS,
     DEFAULT_BOUNDS,
@@ -25,11 +25,26 @@ from mercer.kernels._tuning import Variable
 _FAR = 800
 
 
-class Correlation(Kernel):
+class Correlation(Positive):
     """A function of x - y that is 1 at 0."""
 
     stationary = True
     unit_diagonal = True
+
+
+class Decaying(Positive):
+    """exp(-d), for a d >= 0 that is 0 between equal samples."""
+
+    unit_diagonal = True
+
+    @abc.abstractmethod
+    def _exponent(self, pair: Pair) -> Expression: ...
+
+    def formula(self, pair: Pair) -> Expression:
+        return decay(self._exponent(pair))
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return 2 * rise(self._exponent(pair))
 
 
 def valid_up_to(dimension: float, n_features: int | None) -> Definiteness:
@@ -45,10 +60,14 @@ class Radial(Correlation):
     def _slope(self, pair: Pair) -> Expression:
         """-r dk/dr, which is the derivative by the logarithm of a common length scale."""
 
+    @property
+    def _length_scale(self) -> Any:
+        return vars(self)["length_scale"]
+
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         if by.feature is None:
             return self._slope(pair)
-        scaled, _ = pair.over_length(getattr(self, "length_scale", 1))
+        scaled, _ = pair.over_length(self._length_scale)
         part = minimum(scaled.feature(by.feature).squared_distance(), 1e300)
         return self._slope(pair) / clip(scaled.squared_distance(), 1e-290, 1e300) * part
 
@@ -58,22 +77,25 @@ def gaussian_slope(exponent: Expression) -> Expression:
     return 2 * minimum(exponent, _FAR) * decay(exponent)
 
 
-class Bandwidth(Correlation):
+class Bandwidth(Decaying, Correlation):
     """A kernel whose width is given as gamma, or as sigma with gamma = 1 / (2 sigma^2)."""
 
     gamma: float | None = None
-    sigma: float | None = None
+    sigma: Any = None
 
     domains = {"gamma": NON_NEGATIVE | NONE, "sigma": LENGTH | NONE}
 
     def __post_init__(self) -> None:
+        self._require_one_width()
+
+    def _require_one_width(self) -> None:
         if self.gamma is not None and self.sigma is not None:
             raise ValueError(f"Give {type(self).__name__} either gamma or sigma, not both.")
 
     def _gamma(self, pair: Pair, relative: float = 1) -> float:
         if self.sigma is not None:
-            self.__post_init__()
-            return 0.5 / self.sigma**2
+            self._require_one_width()
+            return 0.5 / float(self.sigma) ** 2
         return relative / pair.n_features if self.gamma is None else self.gamma
 
 
@@ -84,7 +106,7 @@ class Gaussian(Bandwidth, Radial):
     ----------
     gamma : float >= 0, optional
         1 / n_features if both are None.
-    sigma : float > 0, optional
+    sigma : float > 0, or one for each feature, optional
         Sets gamma = 1 / (2 sigma^2). It is the length scale of scikit-learn's RBF.
     relative_gamma : float >= 0
         If both are None, gamma = relative_gamma / n_features, and a Gaussian process tunes this.
@@ -97,16 +119,29 @@ class Gaussian(Bandwidth, Radial):
     sigma_bounds: Any = DEFAULT_BOUNDS
 
     domains = Bandwidth.domains | {
+        "sigma": each(LENGTH) | NONE,
         "relative_gamma": NON_NEGATIVE,
         "gamma_bounds": BOUNDS,
         "sigma_bounds": BOUNDS,
     }
 
-    def formula(self, pair: Pair) -> Expression:
-        return decay(pair.squared_distance(self._gamma(pair, self.relative_gamma)))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.relative_gamma != 1 and not (self.gamma is None and self.sigma is None):
+            raise ValueError("Give Gaussian only one of gamma, sigma and relative_gamma.")
+
+    @property
+    def _length_scale(self) -> Any:
+        return self.sigma
+
+    def _exponent(self, pair: Pair) -> Expression:
+        if self.sigma is None or isinstance(self.sigma, float | int):
+            return pair.squared_distance(self._gamma(pair, self.relative_gamma))
+        self._require_one_width()
+        return pair.over_length(self.sigma)[0].squared_distance(0.5)
 
     def _slope(self, pair: Pair) -> Expression:
-        return gaussian_slope(pair.squared_distance(self._gamma(pair, self.relative_gamma)))
+        return gaussian_slope(self._exponent(pair))
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         return super().derivative(pair, by) * (1 if by.name in (None, "sigma") else -0.5)
@@ -128,11 +163,11 @@ class Exponential(Bandwidth):
         Sets gamma = 1 / (2 sigma^2).
     """
 
-    def formula(self, pair: Pair) -> Expression:
-        return decay(pair.distance(self._gamma(pair)))
+    def _exponent(self, pair: Pair) -> Expression:
+        return pair.distance(self._gamma(pair))
 
 
-class Laplacian(Correlation):
+class Laplacian(Decaying, Correlation):
     """k(x, y) = exp(-gamma sum_i |x_i - y_i|).
 
     Parameters
@@ -145,8 +180,8 @@ class Laplacian(Correlation):
 
     domains = {"gamma": NON_NEGATIVE | NONE}
 
-    def formula(self, pair: Pair) -> Expression:
-        return decay(pair.l1_distance(1 / pair.n_features if self.gamma is None else self.gamma))
+    def _exponent(self, pair: Pair) -> Expression:
+        return pair.l1_distance(1 / pair.n_features if self.gamma is None else self.gamma)
 
 
 class Matern(Radial):
@@ -177,6 +212,12 @@ class Matern(Radial):
     def formula(self, pair: Pair) -> Expression:
         argument = self._argument(pair)
         return decay(argument) if self.nu == math.inf else _matern(argument, self.nu)
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        argument = self._argument(pair)
+        if self.nu in (0.5, math.inf):
+            return 2 * rise(argument)
+        return 2 * apply("1 - matern", minimum(argument, _FAR), self.nu)
 
     def _slope(self, pair: Pair) -> Expression:
         z, nu = self._argument(pair), self.nu

@@ -3,13 +3,19 @@
 import math
 from typing import Any
 
-from mercer._formula.expression import Expression, decay, log1p, minimum, softplus, sqrt
+from mercer._formula.expression import Expression, decay, log1p, minimum, rise, softplus, sqrt
 from mercer._formula.pair import Pair
 from mercer._types import Definiteness
-from mercer.kernels._base import Kernel
+from mercer.kernels._base import Positive
 from mercer.kernels._domains import BOUNDS, DEFAULT_BOUNDS, LENGTH, POSITIVE, each, number
 from mercer.kernels._tuning import Variable
 from mercer.kernels._vectors.radial import Correlation, Radial
+
+
+def _share(x: Expression) -> Expression:
+    """X / (1 + x), also for an infinite x."""
+    bounded = minimum(x, 1e300)
+    return bounded / (1 + bounded)
 
 
 class RationalQuadratic(Radial):
@@ -42,15 +48,17 @@ class RationalQuadratic(Radial):
         inverse = 1 / (1 + self._ratio(pair))
         return sqrt(inverse) if self.alpha < 1 else inverse**self.alpha
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return 2 * rise(self.alpha * self._log_base(pair))
+
     def _slope(self, pair: Pair) -> Expression:
-        ratio = minimum(self._ratio(pair), 1e300)
-        return 2 * self.alpha * self.formula(pair) * (ratio / (1 + ratio))
+        return 2 * self.alpha * self.formula(pair) * _share(self._ratio(pair))
 
     def derivative(self, pair: Pair, by: Variable) -> Expression:
         if by.name != "alpha":
             return super().derivative(pair, by)
-        ratio, log_base = minimum(self._ratio(pair), 1e300), self._log_base(pair)
-        return self.alpha * decay(self.alpha * log_base) * (ratio / (1 + ratio) - log_base)
+        log_base = self._log_base(pair)
+        return self.alpha * decay(self.alpha * log_base) * (_share(self._ratio(pair)) - log_base)
 
     def _measured(self, pair: Pair) -> tuple[Pair, float]:
         """A pair, and the factor that makes its squared distance the base less 1."""
@@ -85,6 +93,9 @@ class Cauchy(Correlation):
     def formula(self, pair: Pair) -> Expression:
         return 1 / (1 + pair.squared_distance(1 / self.c))
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return 2 * _share(pair.squared_distance(1 / self.c))
+
 
 class StudentT(Correlation):
     """k(x, y) = 1 / (1 + |x - y|^degree).
@@ -102,11 +113,14 @@ class StudentT(Correlation):
     def formula(self, pair: Pair) -> Expression:
         return 1 / (1 + pair.distance_power(self.degree))
 
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return 2 * _share(pair.distance_power(self.degree))
+
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "positive" if self.degree <= 2 else "indefinite"
 
 
-class InverseMultiquadric(Kernel):
+class InverseMultiquadric(Positive):
     """k(x, y) = 1 / sqrt(|x - y|^2 + c^2).
 
     Parameters
@@ -121,3 +135,6 @@ class InverseMultiquadric(Kernel):
 
     def formula(self, pair: Pair) -> Expression:
         return 1 / (self.c * sqrt(1 + pair.squared_distance(self.c**-2)))
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return 2 / self.c * rise(log1p(pair.squared_distance(self.c**-2)) / 2)
