@@ -148,5 +148,6 @@ def test_plans():
     assert methods(20_000, condition=1e9) == ["LOW_RANK_CG", *direct]
     assert methods(20_000, budget=1.3e9) == ["LOW_RANK_CG", "SINGLE_CHOLESKY_CG"]
     assert methods(100, "cg") == methods(20_000, budget=1e8) == ["LOW_RANK_CG"]
-    assert methods(20_000, is_local=False) == ["LOW_RANK_CG"]
+    assert methods(20_000, is_local=False) == ["LOW_RANK_CG", *direct]
+    assert methods(20_000, budget=1e8, is_local=False) == ["LOW_RANK_CG"]
     assert methods(20_000, sweep=0, column=1e-3, row=1e-3) == ["DIAGONAL_CG", *direct]

@@ -12,7 +12,6 @@ import pytest
 import threadpoolctl
 
 import mercer
-from mercer._runtime import memory
 from mercer._runtime.execution import serial_blas
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a pty")
@@ -213,27 +212,3 @@ def test_a_bar_shows_on_a_terminal(progress):
 def test_no_bar_shows_in_a_pipe():
     result = run_python(LONG_PRODUCT.format(True))
     assert (result.returncode, result.stderr) == (0, "")
-
-
-@pytest.mark.parametrize(
-    ("own", "folder", "files"),
-    [
-        ("0::/job/step", "job", ["memory.max", "memory.current", "inactive_file"]),
-        (
-            "4:memory:/gone",
-            "memory",
-            ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"],
-        ),
-    ],
-)
-def test_a_container_limit_bounds_free_memory(tmp_path, monkeypatch, own, folder, files):
-    (tmp_path / folder).mkdir()
-    (tmp_path / "own").write_text(own + "\n")
-    (tmp_path / folder / files[0]).write_text("1000000\n")
-    (tmp_path / folder / files[1]).write_text("700000\n")
-    (tmp_path / folder / "memory.stat").write_text(f"anon 5\n{files[2]} 100000\n")
-    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
-    assert memory.free_memory() == 400_000
-    with pytest.raises(MemoryError, match="GB is free"):
-        mercer.gram(np.ones((3000, 1)))

@@ -4,9 +4,11 @@ import dataclasses
 import math
 
 from mercer._linalg.solver import BLOCK
+from mercer._matrix.cached import is_worth_keeping
 from mercer._matrix.cholesky import factor_bytes
 from mercer._matrix.operator import Cost
 from mercer._runtime import rates
+from mercer._runtime.memory import MODEST_BYTES
 
 # Guesses before any work is done, which the iteration corrects as it goes.
 DIAGONAL_STEPS = 200
@@ -23,7 +25,6 @@ _SMALL_TILE_MULTIPLICATIONS = 100  # what the slower calls on the diagonal add f
 _STEP_SECONDS = 150 * rates.PYTHON_CALL
 _VECTOR_ENTRY_SECONDS = 100 * rates.ARRAY_PASS  # of a step's work on its own vectors
 _KEEPING_SECONDS = 12.5 * rates.READ  # what keeping an entry must save to be worth its memory
-_LEAST_KEPT_SHARE = 0.2
 _SINGLE_STEP_CONDITION = 3e4  # from here on, a float32 factor leaves more than three steps
 
 
@@ -35,6 +36,8 @@ class Costs:
     size: int
     n_targets: int
     budget: float
+    allowance: float = MODEST_BYTES  # as `memory_allowance` gives it
+    can_overdraw: bool = False  # a factor beyond the budget can be had, if nothing else works
 
     @property
     def history(self) -> int:
@@ -76,23 +79,31 @@ class Costs:
 
     def step(self, preconditioner_reads: float, passes: float) -> float:
         """One step of `passes` for all targets, with a preconditioner that reads so many bytes."""
+        rest = self.rest_of_step(preconditioner_reads)
+        kept = self.kept_share(passes, self.room - preconditioner_reads / 2, passes * rest)
+        sweep = (1 - kept) * self.matrix.sweep + kept * self.size**2 / 2 * rates.READ
+        return self._n_batches * sweep + rest
+
+    def rest_of_step(self, preconditioner_reads: float) -> float:
+        """What a step takes besides getting K's entries."""
         batch = self.batch(iterates=True)
         width = batch + -batch % BLOCK
-        kept = self.kept_share(passes, self.room - preconditioner_reads / 2)
-        sweep = (1 - kept) * self.matrix.sweep + kept * self.size**2 / 2 * rates.READ
         preconditioner = preconditioner_reads / 8 * (rates.READ + width * rates.MULTIPLY)
         vectors = width * (self.matrix.column + self.size * _VECTOR_ENTRY_SECONDS)
-        return math.ceil(self.n_targets / batch) * (
-            sweep + preconditioner + vectors + _STEP_SECONDS
-        )
+        return self._n_batches * (preconditioner + vectors + _STEP_SECONDS)
 
-    def kept_share(self, passes: float, room: float) -> float:
+    def kept_share(self, passes: float, room: float, other_seconds: float) -> float:
         """The share of K's tiles to keep, if each batch makes that many passes."""
-        share = min(room / factor_bytes(self.size), 1)
-        passes *= math.ceil(self.n_targets / self.batch(iterates=True))
+        passes *= self._n_batches
         saving = (passes - 1) * (2 * self.matrix.sweep / self.size**2 - rates.READ)
-        pays = self.matrix.is_local and share > _LEAST_KEPT_SHARE and saving > _KEEPING_SECONDS
-        return share if pays else 0
+        pays = saving > _KEEPING_SECONDS and is_worth_keeping(
+            self.matrix, self.size, passes, other_seconds, room, self.allowance
+        )
+        return min(room / factor_bytes(self.size), 1) if pays else 0
+
+    @property
+    def _n_batches(self) -> int:
+        return math.ceil(self.n_targets / self.batch(iterates=True))
 
 
 def single_cholesky_steps(condition: float) -> float:

@@ -45,13 +45,16 @@ def plan(
         return DIRECT
     iteration = Method.LOW_RANK_CG if has_quick_rows(costs) else Method.DIAGONAL_CG
     extra_seconds = costs.cholesky(8) - costs.matrix.sweep
-    if solver == "cg" or (not costs.matrix.is_local and extra_seconds > _CLIENT_SECONDS):
+    if solver == "cg":
         return (Attempt(iteration),)
     fits = factor_bytes(costs.size) <= costs.budget
+    # Only these solve an indefinite system, so they come last even where they are never preferred.
+    attempts: tuple[Attempt, ...] = DIRECT if fits or costs.can_overdraw else ()
+    if not costs.matrix.is_local and extra_seconds > _CLIENT_SECONDS:
+        return (Attempt(iteration), *attempts)
     if fits and (is_reused or extra_seconds < _ITERATE_FROM_SECONDS):
         return DIRECT
 
-    attempts: tuple[Attempt, ...] = DIRECT if fits else ()
     rival = costs.cholesky(8) if fits else math.inf
     if factor_bytes(costs.size, 4) < costs.room and has_quick_rows(costs):
         seconds = costs.single_cholesky(min(condition(), _SINGLE_CONDITION))

@@ -18,7 +18,7 @@ from mercer._linalg.solver import Solver, unreported
 from mercer._matrix.cholesky import factor_bytes, tile_side
 from mercer._matrix.operator import Operator
 from mercer._runtime.execution import Report
-from mercer._runtime.memory import holding, memory_budget
+from mercer._runtime.memory import fits_if_needed, holding, memory_allowance, memory_budget
 from mercer._types import Array
 
 T = TypeVar("T")
@@ -65,7 +65,11 @@ class System:
         is_small = 32 * size * (size + 32 * n_targets) < _SMALL_BYTES
         with holding(self._matrix.nbytes):
             budget = memory_budget(_SMALL_BYTES if is_small else math.inf)
-        self._shift, self.costs = shift, Costs(self._matrix.cost, size, n_targets, budget)
+            can_overdraw = factor_bytes(size) > budget and fits_if_needed(factor_bytes(size))
+        self.costs = Costs(
+            self._matrix.cost, size, n_targets, budget, memory_allowance(), can_overdraw
+        )
+        self._shift = shift
         self._condition = functools.cache(functools.partial(condition, self._matrix, shift))
         attempts = plan(
             self.costs, self._wanted, bool(shift.all()), self._is_reused, self._condition
@@ -116,7 +120,9 @@ class System:
             # The check of the result is a second pass over the entries.
             room = self.costs.room - factor_bytes(self.costs.size)
             passes = 1 if self._is_reused else 2
-            return CholeskySolver(self._cached(passes, room, for_factor=True), self._shift, report)
+            factoring = self.costs.cholesky(8) - self.costs.entries
+            matrix = self._cached(passes, room, factoring, for_factor=True)
+            return CholeskySolver(matrix, self._shift, report)
         if attempt.method in _ITERATIONS:
             return self._iterative(attempt)
         kind = EliminationSolver if attempt.method is Method.ELIMINATION else SpectralSolver
@@ -128,9 +134,9 @@ class System:
         preconditioner: Preconditioner
         if attempt.method is Method.SINGLE_CHOLESKY_CG:
             steps = single_cholesky_steps(self._condition())
-            matrix = self._cached(
-                steps + 1, costs.room - factor_bytes(costs.size, 4), for_factor=True
-            )
+            nbytes = factor_bytes(costs.size, 4)
+            rest = costs.cholesky(4) - costs.entries + steps * costs.rest_of_step(2 * nbytes)
+            matrix = self._cached(steps + 1, costs.room - nbytes, rest, for_factor=True)
             preconditioner = SingleCholesky(matrix, shift)
         else:
             if attempt.method is Method.LOW_RANK_CG:
@@ -142,13 +148,16 @@ class System:
                     Diagonal(rough_diagonal(matrix), shift),
                     DIAGONAL_STEPS,
                 )
-            matrix = self._cached(steps, costs.room - preconditioner.nbytes)
+            rest = steps * costs.rest_of_step(preconditioner.read_bytes)
+            matrix = self._cached(steps, costs.room - preconditioner.nbytes, rest)
         patience = rival / costs.step(preconditioner.read_bytes, steps)
         return IterativeSolver(matrix, shift, preconditioner, costs.history, patience)
 
-    def _cached(self, passes: float, room: float, for_factor: bool = False) -> Operator:
+    def _cached(
+        self, passes: float, room: float, other_seconds: float, for_factor: bool = False
+    ) -> Operator:
         """The matrix, keeping its tiles if that pays. A factor reads them on its own grid."""
-        if not self.costs.kept_share(passes, room):
+        if not self.costs.kept_share(passes, room, other_seconds):
             return self._matrix
         return self._matrix.cached(room, tile_side(self.costs.size) if for_factor else 0)
 

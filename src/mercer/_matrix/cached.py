@@ -11,6 +11,30 @@ from mercer._types import Array, Indices
 # An entry that costs less than this is computed again faster than it is picked out of memory.
 WORTH_STORING_SECONDS = 7.5 * rates.READ
 
+_LEAST_KEPT_SHARE = 0.2
+# How much quicker the work must get to be worth gigabytes. Cheap entries need a wider margin: more
+# threads compute them faster, but share one memory to read them from.
+_COSTLY_SPEEDUP, _CHEAP_SPEEDUP = 1.2, 2
+
+
+def is_worth_keeping(
+    cost: Cost, size: int, passes: float, other_seconds: float, room: float, allowance: float
+) -> bool:
+    """Whether to spend up to `room` bytes on tiles, for work that takes `other_seconds` besides.
+
+    Any gain will do if all the tiles take no more than `allowance`.
+    """
+    count = size**2 / 2
+    share = min(room / (8 * count), 1)
+    if not cost.is_local or share <= _LEAST_KEPT_SHARE:
+        return False
+    seconds = passes * cost.sweep + other_seconds
+    saving = share * (passes - 1) * (cost.sweep - count * rates.READ)
+    if 8 * count <= allowance:
+        return saving > 0
+    is_costly = cost.sweep > count * WORTH_STORING_SECONDS
+    return seconds > (_COSTLY_SPEEDUP if is_costly else _CHEAP_SPEEDUP) * (seconds - saving)
+
 
 class Cached(StoredMatrix):
     """Keeps up to `max_bytes` of a float64 matrix's tiles as they are first computed.

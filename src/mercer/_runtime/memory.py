@@ -3,24 +3,17 @@
 import contextlib
 import contextvars
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
+from mercer._runtime.cgroups import room_in_cgroups
 from mercer._runtime.config import get_config
+from mercer._runtime.pools import own_dask_limit, pool_processes, pool_threads
 
 SOLVER_SHARE = 0.75
 # Asking the system takes longer than filling an array this small.
 _ALWAYS_FITS = 2**25
-
-_CGROUP_ROOT = Path("/sys/fs/cgroup")
-_OWN_CGROUPS = Path("/proc/self/cgroup")
-# Controller, then the files for the limit and the use, and the statistic for reclaimable cache.
-_CGROUP_VERSIONS = [
-    ("", "memory.max", "memory.current", "inactive_file"),
-    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-]
-
+MODEST_BYTES = 2**30
 
 _held: contextvars.ContextVar[float] = contextvars.ContextVar("held", default=0)
 
@@ -40,21 +33,38 @@ def fits_in_memory(size: float) -> bool:
 
 
 def memory_budget(wanted: float) -> float:
-    """The bytes that a solver may plan on, of the `wanted` ones."""
-    if (limit := get_config()["max_memory"]) is not None:
-        return min(wanted, max(limit - _held.get(), 0))
-    return wanted if wanted <= _ALWAYS_FITS else min(wanted, SOLVER_SHARE * free_memory())
+    """The bytes that a solver may plan on, of the `wanted` ones.
+
+    The workers of a pool all see the same free memory at once, so each plans on its share.
+    """
+    if (left := _left_of_max_memory()) is not None:
+        return min(wanted, left)
+    if wanted <= _ALWAYS_FITS:
+        return wanted
+    room = min(_machine_room() / pool_processes(), _process_room())
+    return min(wanted, SOLVER_SHARE * room / pool_threads())
+
+
+def fits_if_needed(size: float) -> bool:
+    """As `fits_in_memory`, for work that nothing can replace. It may exceed a worker's share."""
+    if (left := _left_of_max_memory()) is not None:
+        return size <= left
+    return size <= _ALWAYS_FITS or size <= SOLVER_SHARE * free_memory()
+
+
+def memory_allowance() -> float:
+    """The bytes that even a small gain in speed is worth."""
+    return max(MODEST_BYTES, get_config()["max_memory"] or 0)
 
 
 def require_memory(size: float, what: str, way_out: str) -> None:
     """Raise MemoryError unless `size` bytes can be had."""
-    limit = get_config()["max_memory"]
-    if limit is None and size <= _ALWAYS_FITS:
+    if (room := _left_of_max_memory()) is not None:
+        owner = "of max_memory is left"
+    elif size <= _ALWAYS_FITS:
         return
-    if limit is None:
-        room, owner = free_memory(), "is free"
     else:
-        room, owner = max(limit - _held.get(), 0), "of max_memory is left"
+        room, owner = free_memory(), "is free"
     if size > room:
         raise MemoryError(
             f"{what} needs {size / 1e9:.3g} GB, but {room / 1e9:.3g} GB {owner}. {way_out}"
@@ -62,22 +72,26 @@ def require_memory(size: float, what: str, way_out: str) -> None:
 
 
 def free_memory() -> float:
-    return min(psutil.virtual_memory().available, *_room_under_limits(), float("inf"))
+    return min(_machine_room(), _process_room())
 
 
-def _room_under_limits() -> Iterator[float]:
-    """What container and address-space limits leave. psutil reports only the whole machine."""
+def _left_of_max_memory() -> float | None:
+    limit = get_config()["max_memory"]
+    return None if limit is None else max(limit - _held.get(), 0)
+
+
+def _machine_room() -> float:
+    """What this process and others draw on together."""
+    return max(min([psutil.virtual_memory().available, *room_in_cgroups()]), 0)
+
+
+def _process_room() -> float:
+    """What the limits on this process alone leave."""
     process = psutil.Process()
-    if psutil.LINUX and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        yield limit - process.memory_info().vms
-    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
-    groups = {names: Path(path) for _, names, path in (line.split(":", 2) for line in lines)}
-    for controller, limit_file, use_file, cache in _CGROUP_VERSIONS:
-        own = groups.get(controller, Path("/"))
-        for group in (own, *own.parents):
-            folder = _CGROUP_ROOT / controller / group.relative_to("/")
-            # A group without a limit has no such file, or says "max".
-            with contextlib.suppress(OSError, ValueError):
-                room = int((folder / limit_file).read_text()) - int((folder / use_file).read_text())
-                stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield room + int(stats.get(cache, 0))
+    used = process.memory_info()
+    room = own_dask_limit() - used.rss
+    if psutil.LINUX:
+        for resource, size in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                room = min(room, limit - size)
+    return max(room, 0)

@@ -15,12 +15,12 @@ from mercer._types import Array
 _MAX_STEPS = 5000
 
 
-def _block_width(count: int) -> int:
+def block_width(count: int) -> int:
     return 4 if count <= 24 else 8 if count <= 60 else 4 * min(count // 20, 12)
 
 
 def basis_size(count: int, width: int | None = None) -> int:
-    return 2 * count + max(128, 8 * (width or _block_width(count)))
+    return 2 * count + max(128, 8 * (width or block_width(count)))
 
 
 def block_lanczos(
@@ -36,7 +36,7 @@ def block_lanczos(
 
     `rounding` is the error of a product with a unit vector, below which no residual can go.
     """
-    width = _block_width(count)
+    width = block_width(count)
     while True:
         values, vectors = _lanczos(
             multiply, size, count, width, tolerance, rounding, max_steps or _MAX_STEPS, report

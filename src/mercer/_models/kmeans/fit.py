@@ -7,14 +7,13 @@ import numpy as np
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Form, Gram
 from mercer._models.kmeans.centres import Centres
-from mercer._models.kmeans.lloyd import Clustering, FeatureLloyd, KernelLloyd, Lloyd
+from mercer._models.kmeans.lloyd import TYPICAL_PASSES, Clustering, FeatureLloyd, KernelLloyd, Lloyd
 from mercer._models.kmeans.seeding import Seeder, first_least
 from mercer._runtime.execution import part_of, progress
 from mercer._runtime.memory import memory_budget, require_memory
 from mercer._types import Array, Indices
 
-# On the entries, late iterations cost little, as few samples move. On features all cost the same.
-_TYPICAL_PASSES, _TYPICAL_ITERATIONS = 8, 150
+_TYPICAL_ITERATIONS = 150  # on features, where all cost the same
 _VECTORS_PER_START = 20  # besides one for each cluster and each trial
 
 
@@ -39,7 +38,7 @@ def fit_kmeans(
     batch = max(1, min(n_init, int(memory_budget(n_init * start_bytes) // start_bytes)))
     lloyd = _cheaper_lloyd(gram, weights, n_clusters, max_iter, batch * start_bytes)
     with progress(
-        "k-means", _TYPICAL_PASSES * lloyd.matrix.cost.product(n_clusters) * n_init
+        "k-means", TYPICAL_PASSES * lloyd.matrix.cost.product(n_clusters) * n_init
     ) as report:
         if isinstance(init, str):
             draws = random.uniform(size=(n_init, n_clusters, n_trials))
@@ -71,7 +70,7 @@ def _cheaper_lloyd(
     factored = gram.factored(gram.tiles(Form.FOR_CENTERING), not gram.kernel._centers_plainly)
     if factored and factored.left.columns_at_once(n_clusters) == n_clusters:
         by_features = _TYPICAL_ITERATIONS * factored.cost.product(n_clusters)
-        if by_features < _TYPICAL_PASSES * factored.entries_seconds:
+        if by_features < TYPICAL_PASSES * factored.entries_seconds:
             origin = None if gram.kernel._centers_plainly else gram.typical_samples(weights)
             features = gram.features(origin)
             assert features is not None

@@ -8,16 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from mercer._matrix.arrays import nearest_centres
-from mercer._matrix.cached import WORTH_STORING_SECONDS
+from mercer._matrix.cached import WORTH_STORING_SECONDS, is_worth_keeping
 from mercer._matrix.distances import squared_distances
 from mercer._matrix.features import FeatureMatrix
 from mercer._matrix.gram import Gram
 from mercer._matrix.operator import Operator, SparseColumns
 from mercer._models.kmeans.centres import Centres, membership
 from mercer._runtime.execution import Report
-from mercer._runtime.memory import memory_budget
+from mercer._runtime.memory import memory_allowance, memory_budget
 from mercer._types import Array, Indices
 
+TYPICAL_PASSES = 8  # over the entries. Late iterations cost little, as few samples move
 _TILE_PADDING = 1024  # rows that the tiles on the diagonal add to a stored triangle, at most
 
 
@@ -147,7 +148,11 @@ class KernelLloyd(Lloyd):
         self._row_seconds = matrix.block(np.arange(1), None).cost.row
         if self._row_seconds > n * WORTH_STORING_SECONDS:
             triangle = 4.0 * n * (n + _TILE_PADDING)
-            matrix = matrix.cached(max(memory_budget(triangle + reserved) - reserved, 0))
+            room = memory_budget(triangle + reserved) - reserved
+            # Rows of any structure of matrix are computed entry by entry.
+            cost = matrix.cost._replace(sweep=n * self._row_seconds / 2)
+            if is_worth_keeping(cost, n, TYPICAL_PASSES, 0, room, memory_allowance()):
+                matrix = matrix.cached(room)
         super().__init__(gram, matrix, weights, n_clusters, max_iter)
         self._whole_seconds = min(matrix.entries_seconds, matrix.cost.product(n_clusters))
 

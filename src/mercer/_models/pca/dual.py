@@ -6,9 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from mercer._linalg.dense.symmetric import BYTES_PER_ENTRY, eigenpairs
-from mercer._linalg.iterative.lanczos import basis_size, block_lanczos
+from mercer._linalg.iterative.lanczos import basis_size, block_lanczos, block_width
 from mercer._linalg.precondition.pivoted_cholesky import PivotedCholesky
 from mercer._matrix.arrays import gramian, matmul
+from mercer._matrix.cached import is_worth_keeping
 from mercer._matrix.centering import mean_offsets
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.offset import Offset
@@ -23,13 +24,13 @@ from mercer._models.pca.components import (
 )
 from mercer._runtime import rates
 from mercer._runtime.execution import progress
-from mercer._runtime.memory import memory_budget, require_memory
+from mercer._runtime.memory import memory_allowance, memory_budget, require_memory
 from mercer._types import EPSILON, Array
 
 TYPICAL_PASSES = 20
 _LOW_RANK_ROWS = 150
 _MAX_LOW_RANK = 1024
-_MODEST_ROWS = 16_000  # whose triangle takes 1 GB
+_LEAST_KEPT_SECONDS = 1.5 * rates.READ  # a cheaper entry does not repay the writing of its tile
 
 
 def by_kernel(
@@ -39,8 +40,8 @@ def by_kernel(
     count, matrix = wanted.first_count(size), gram.operator(Form.FOR_CENTERING)
     with progress("Eigenpairs", TYPICAL_PASSES * matrix.cost.product()) as report:
         diagonal = matrix.diagonal()
-        if not (dense or is_mostly_wanted(count, size)) and _storing_pays(matrix):
-            matrix = matrix.cached(memory_budget(8.0 * size * size) - 24 * size * basis_size(count))
+        if not (dense or is_mostly_wanted(count, size)):
+            matrix = _cached(matrix, count)
         means = matrix @ np.full(size, 1 / size)
         offsets, trace = mean_offsets(means)[0], float((diagonal - means).sum())
         centered, rounding = (
@@ -76,11 +77,16 @@ def by_kernel(
     return components.take(slice(enough)) if wanted.share else components
 
 
-def _storing_pays(matrix: Operator) -> bool:
-    """Cheap entries are kept only while that takes little memory, as they gain only about 2x."""
-    size = matrix.shape[0]
-    reads = 2 * matrix.cost.sweep / size**2 / rates.READ
-    return reads > 4 or (reads > 1.5 and size < _MODEST_ROWS)
+def _cached(matrix: Operator, count: int) -> Operator:
+    """The matrix, keeping its tiles if that pays in the search for `count` components."""
+    size, cost = matrix.shape[0], matrix.cost
+    if cost.sweep <= size**2 / 2 * _LEAST_KEPT_SECONDS:
+        return matrix
+    vectors = 24 * size * basis_size(count)
+    room = memory_budget(8.0 * size * size + vectors) - vectors
+    rest = TYPICAL_PASSES * block_width(count) * cost.column
+    pays = is_worth_keeping(cost, size, TYPICAL_PASSES, rest, room, memory_allowance())
+    return matrix.cached(room) if pays else matrix
 
 
 def _of_low_rank(centered: Operator, negligible: float) -> tuple[Array, Array] | None:

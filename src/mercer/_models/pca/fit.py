@@ -12,7 +12,7 @@ from mercer._models.pca.components import Components, Wanted, is_mostly_wanted
 from mercer._models.pca.dual import TYPICAL_PASSES, by_kernel
 from mercer._models.pca.primal import by_features, primal_seconds
 from mercer._runtime.execution import serial_blas
-from mercer._runtime.memory import fits_in_memory
+from mercer._runtime.memory import fits_if_needed
 from mercer._types import Array
 
 _FEW_FEATURES = 400  # with no more, the primal form needs no comparison of costs
@@ -40,7 +40,7 @@ def principal_components(
 
 def _prefers_features(gram: Gram, features: FeatureMatrix, wanted: Wanted, dense: bool) -> bool:
     size, width = features.shape
-    if width >= size or not fits_in_memory(BYTES_PER_ENTRY * width**2):
+    if width >= size or not fits_if_needed(BYTES_PER_ENTRY * width**2):
         return False
     count = wanted.first_count(size)
     if width <= _FEW_FEATURES or dense or is_mostly_wanted(count, size):

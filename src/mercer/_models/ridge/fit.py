@@ -17,7 +17,7 @@ from mercer._models.ridge.normal import NormalEquations
 from mercer._models.ridge.orthogonal import Orthogonal
 from mercer._models.ridge.problem import Formulation, Problem, Solution, Targets
 from mercer._runtime.execution import part_of, progress, serial_blas
-from mercer._runtime.memory import fits_in_memory, holding
+from mercer._runtime.memory import fits_if_needed, holding
 from mercer._types import Array
 
 _FEW_FEATURES = 400  # with no more, the normal equations need no comparison of costs
@@ -84,7 +84,7 @@ def more_precise(
         is_worthwhile = seconds < _DOUBT_SHARE * patience and orthogonal.feels_rounding(
             alphas.min()
         )
-    return precise if is_worthwhile and fits_in_memory(precise.nbytes(n_targets)) else None
+    return precise if is_worthwhile and fits_if_needed(precise.nbytes(n_targets)) else None
 
 
 def _patience(spent_seconds: float) -> float:
@@ -98,7 +98,7 @@ def can_factor(problem: Problem, n_targets: int, other_seconds: float) -> bool:
         return False
     shape = problem.size, int(np.count_nonzero(problem.features.extents)), n_targets
     is_quick = reduction_seconds(*shape) < _patience(other_seconds)
-    return is_quick and fits_in_memory(reduction_bytes(*shape))
+    return is_quick and fits_if_needed(reduction_bytes(*shape))
 
 
 def _tentative_forms(problem: Problem, n_targets: int, solver: str) -> Iterator[Formulation]:
