@@ -1,9 +1,9 @@
 """Two Dask workers of one thread each, against two threads in one process."""
 
 import dask.array as da
-import distributed
 import numpy as np
 import pytest
+from cluster import local_client
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -17,12 +17,7 @@ pytestmark = pytest.mark.parametrize("contender", ["mercer", "two local threads"
 
 @pytest.fixture(scope="module")
 def client():
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with local_client() as client, client.as_current():
         client.run(mercer.gram, [[1.0]])  # imports are no part of a product
         yield client
 

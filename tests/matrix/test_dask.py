@@ -1,41 +1,44 @@
+import contextlib
+import functools
 import gc
 import os
 import pickle
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
+from unittest import mock
 
 import dask
 import dask.array as da
 import distributed
+import joblib
 import numpy as np
 import oracles
 import pandas as pd
 import pytest
 import zarr
+from cluster import local_client
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.model_selection import _validation, cross_val_score
 
 import mercer
 from mercer import kernels
 from mercer._linalg import plan
+from mercer._matrix.dask import parcels as shipping
 from mercer._matrix.dask import remote as cluster_matrix
-from mercer._matrix.dask import replicas
+from mercer._runtime import memory
 
 GAUSSIAN = kernels.Gaussian(gamma=0.3)
 
 
 @pytest.fixture(scope="module")
 def client():
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with local_client() as client:
         yield client
 
 
@@ -199,7 +202,7 @@ def test_rows_travel_once_and_workers_keep_what_they_prepare(client, graphs, rng
             worker.n_prepared = getattr(worker, "n_prepared", 0) + 1
         return rows / 10
 
-    monkeypatch.setattr(replicas, "_PARCEL_BYTES", 300_000)
+    monkeypatch.setattr(shipping, "_PARCEL_BYTES", 300_000)
     gc.collect()
     wait_until(lambda: parcels(client) == [[], []])
     X, v = rng.normal(size=(1000, 100)), rng.normal(size=1000)
@@ -303,6 +306,96 @@ def test_losing_a_worker_in_mid_solve_changes_no_bit(client, graphs, X, tmp_path
     assert len(before - set(client.nthreads())) == 1
     assert_array_equal(model.dual_coef_, undisturbed)
     assert_allclose(undisturbed, np.linalg.solve(gaussian(X, X) + 0.1 * np.eye(600), y), 0, 1e-5)
+
+
+def test_losing_a_worker_while_the_rows_are_sent_changes_no_bit(client, graphs, X, tmp_path):
+    armed, fired = tmp_path / "armed", tmp_path / "fired"
+
+    class FatalParcel(shipping.Parcel):
+        def setup(self, worker):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(armed, fired)
+                os._exit(1)
+
+    client.wait_for_workers(2)
+    undisturbed = mercer.GramOperator(chunked(X), kernel=GAUSSIAN) @ X
+    earlier = set(parcels(client)[0])
+    armed.touch()
+    A = mercer.GramOperator(chunked(X), kernel=GAUSSIAN)
+    with mock.patch.object(shipping, "Parcel", FatalParcel):
+        assert_array_equal(A @ X, undisturbed)
+    assert fired.exists()
+    client.wait_for_workers(2)
+    wait_until(lambda: [len(set(names) - earlier) for names in parcels(client)] == [1, 1])
+
+
+def test_an_operator_outlives_its_client(client, graphs, X):
+    with distributed.Client(client.scheduler.address, set_as_default=False) as brief:
+        with brief.as_current():
+            A = mercer.GramOperator(chunked(X), kernel=GAUSSIAN)
+        before = A @ X
+        assert any(brief.id in name for name in parcels(client)[0])
+    wait_until(lambda: brief.id not in str(parcels(client)))
+    assert_array_equal(A @ X, before)
+    assert [graph._client for graph in graphs] == [brief, client]
+
+
+def test_an_operator_runs_here_once_no_client_is_left(client, X, monkeypatch):
+    monkeypatch.setattr(cluster_matrix, "_LEAST_SECONDS", 0)
+    with distributed.Client(client.scheduler.address):
+        A = mercer.GramOperator(chunked(X), kernel=GAUSSIAN)
+        A @ X
+    assert_array_equal(A @ X, mercer.GramOperator(X, kernel=GAUSSIAN) @ X)
+
+
+def test_an_indefinite_fit_falls_back_on_the_client(graphs, X):
+    y = np.sin(X[:, 0])
+    model = mercer.KernelRidge(kernel="sigmoid", gamma=1).fit(chunked(X), y)
+    assert model.solver_ == "dense"
+    assert_allclose(np.tanh(X @ X.T + 1) @ model.dual_coef_ + model.dual_coef_, y, atol=1e-6)
+
+
+def test_fits_inside_tasks_leave_threads_for_their_products(client, X):
+    class RidgeOnCluster(mercer.KernelRidge):
+        def fit(self, X, y):
+            assert isinstance(X, da.Array)
+            cluster_matrix._LEAST_SECONDS = plan._CLIENT_SECONDS = 0
+            return super().fit(X, y)
+
+    X, y = X[:400], np.sin(X[:400, 0])
+    expected = cross_val_score(mercer.KernelRidge(kernel=GAUSSIAN), X, y, cv=3)
+    with client.as_current(), joblib.parallel_config("dask"):
+        # A deadlock is to fail, and joblib takes a time limit only as an argument.
+        waiting = functools.partial(_validation.Parallel, timeout=60)
+        with mock.patch.object(_validation, "Parallel", waiting):
+            model = RidgeOnCluster(kernel=GAUSSIAN)
+            scores = cross_val_score(model, chunked(X), y, cv=3, n_jobs=2, error_score="raise")
+    assert_allclose(scores, expected, 1e-6)
+    prefixes = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
+    assert "kernel-product" in prefixes
+
+
+def test_workers_share_the_machine_s_memory(client):
+    def budget():
+        with mock.patch("psutil.virtual_memory", return_value=SimpleNamespace(available=4e8)):
+            return memory.memory_budget(np.inf)
+
+    client.wait_for_workers(2)
+    assert client.submit(budget, pure=False).result() == 1.5e8
+
+
+@pytest.mark.process_memory
+def test_workers_memory_limits_bound_fits_and_rows(monkeypatch):
+    monkeypatch.setattr(cluster_matrix, "_LEAST_SECONDS", 0)
+    limit = 600e6
+    with local_client(n_workers=1, threads_per_worker=2, memory_limit=limit) as client:
+        budget = client.submit(memory.memory_budget, np.inf).result()
+        assert 0 < budget < 0.75 * limit / 2
+        workers, wide = set(client.nthreads()), np.zeros((200, 125_000))
+        with client.as_current(), pytest.raises(MemoryError, match="memory_limit of tcp"):
+            mercer.GramOperator(wide, da.from_array(wide[:1]), GAUSSIAN) @ np.ones(1)
+        assert set(client.nthreads()) == workers
+        assert parcels(client) == [[]]
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, np.ndarray.tolist])

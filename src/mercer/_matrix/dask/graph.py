@@ -5,22 +5,28 @@ same bits on any number of workers. Each graph holds its own vectors, so Dask ca
 """
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
+import threading
 import uuid
 from collections.abc import Callable
 from typing import Any
 
 import dask
 import numpy as np
+from distributed import Client, worker_client
 
 from mercer._data.samples import Samples
-from mercer._matrix.dask.replicas import Replicas, replica
+from mercer._matrix.dask.replicas import replica
 from mercer._matrix.dask.task import in_task, prepared
 from mercer._matrix.gram import Form, Gram
 from mercer._matrix.operator import Operator
+from mercer._runtime.pools import dask_worker
 from mercer._types import Array, Indices
+
+_configuring = threading.Lock()  # Dask's settings belong to the whole process
 
 
 @dataclasses.dataclass
@@ -83,11 +89,16 @@ def _total(sides: list[int], *results: list[Array]) -> Array:
     return functools.reduce(np.add, map(list.__getitem__, results, sides))
 
 
+def _thread_given_up() -> contextlib.AbstractContextManager[Any]:
+    """A task that waits for others must free its thread, which they may need."""
+    return contextlib.nullcontext() if dask_worker() is None else worker_client()
+
+
 class Graph:
     """The tasks of one product."""
 
-    def __init__(self, replicas: Replicas, recipe: Recipe) -> None:
-        self._client, self._recipe = replicas.client, recipe
+    def __init__(self, client: Client, recipe: Recipe) -> None:
+        self._client, self._recipe = client, recipe
         self._token = uuid.uuid4().hex
         self._tasks: dict[Any, Any] = {}
         self._terms: dict[int, list[tuple[Any, int]]] = collections.defaultdict(list)
@@ -120,6 +131,10 @@ class Graph:
             keys, sides = zip(*self._terms[target], strict=True)
             totals.append(self._add("sum", (functools.partial(_total, list(sides)), *keys)))
         # Dask warns of data in a graph, but vectors that were scattered would die with a worker.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
+        with (
+            _configuring,
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}),
+        ):
             futures = self._client.get(self._tasks, totals, sync=False)
-        return np.concatenate(self._client.gather(futures))
+        with _thread_given_up():
+            return np.concatenate(self._client.gather(futures))

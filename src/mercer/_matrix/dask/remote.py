@@ -5,12 +5,12 @@ import itertools
 import math
 
 import numpy as np
-from distributed import default_client
+from distributed import Client
 
 from mercer._engine.source import Source
 from mercer._formula.expression import Expression
 from mercer._matrix.dask.graph import Graph, Recipe, normal, one_sided, two_sided
-from mercer._matrix.dask.replicas import Replicas
+from mercer._matrix.dask.replicas import Replicas, current_client
 from mercer._matrix.gram import Form, Gram, Offsets
 from mercer._matrix.operator import Cost, Operator, take
 from mercer._types import Array, Indices
@@ -46,7 +46,7 @@ class Remote(Operator):
 
     @property
     def cost(self) -> Cost:
-        return self._local.cost._replace(is_local=False)
+        return self._local.cost._replace(is_local=self._replicas.client is None)
 
     def block(self, rows: Indices | None, cols: Indices | None) -> Operator:
         offsets = self._offsets and (take(self._offsets[0], rows), take(self._offsets[1], cols))
@@ -57,10 +57,10 @@ class Remote(Operator):
         return self._local.transposed()
 
     def multiply(self, columns: Array, transposed: bool = False) -> Array:
-        if not self._is_worth_sending:
+        if (client := self._destination()) is None:
             return self._local.multiply(columns, transposed)
         x, y, (left, right) = self._gram.x, self._gram.y, self._offsets or (None, None)
-        graph = self._graph(transposed and not self.symmetric)
+        graph = self._graph(client, transposed and not self.symmetric)
         if self.symmetric:
             bands = graph.bands(x, left, columns, self._n_bands)
             for i, j in itertools.combinations(range(len(bands)), 2):
@@ -79,18 +79,18 @@ class Remote(Operator):
         return graph.compute()
 
     def normal_product(self, columns: Array, weights: Array) -> Array:
-        if not self._is_worth_sending:
+        if (client := self._destination()) is None:
             return self._local.normal_product(columns, weights)
         left, right = self._offsets or (None, None)
-        graph = self._graph()
+        graph = self._graph(client)
         cols = graph.bands(self._gram.y, right, columns, 1)
         for band in graph.bands(self._gram.x, left, weights, self._n_blocks):
             graph.block(normal, [band, *cols], 0)
         return graph.compute()
 
-    @property
-    def _is_worth_sending(self) -> bool:
-        return self.cost.sweep > _LEAST_SECONDS
+    def _destination(self) -> Client | None:
+        """None if a product is to run here."""
+        return self._replicas.client if self._local.cost.sweep > _LEAST_SECONDS else None
 
     @property
     def _n_bands(self) -> int:
@@ -101,14 +101,12 @@ class Remote(Operator):
     def _n_blocks(self) -> int:
         return math.comb(self._n_bands + 1, 2)
 
-    def _graph(self, transposed: bool = False) -> Graph:
+    def _graph(self, client: Client, transposed: bool = False) -> Graph:
         y_only = self._gram.x.root is not self._replicas.whole.x
-        return Graph(self._replicas, Recipe(self._replicas.names(), self._form, transposed, y_only))
+        return Graph(client, Recipe(self._replicas.names(client), self._form, transposed, y_only))
 
 
 def on_current_cluster(gram: Gram) -> Gram:
-    try:
-        client = default_client()
-    except ValueError:  # there is none
+    if (client := current_client()) is None:
         return gram
     return Gram(gram.kernel, gram.x, gram.y, DaskCluster(client, gram))

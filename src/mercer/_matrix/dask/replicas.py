@@ -1,70 +1,60 @@
-"""Keeps a kernel and its samples on every worker, along with what is prepared from them.
-
-They travel as worker plugins. Dask would drop the idle replicas of scattered data between two
-products, and a plugin also reaches each worker that joins later.
-"""
+"""Keeps a kernel and its samples on every worker, along with what is prepared from them."""
 
 import pickle
 import threading
-import uuid
-import weakref
-from typing import Any
 
 import cloudpickle
-from distributed import Client, WorkerPlugin, get_worker
+from distributed import Client, get_client, get_worker
 
+from mercer._matrix.dask.parcels import Parcel, Shipment
 from mercer._matrix.gram import Gram
 
-_PARCEL_BYTES = 2**28  # one message to the scheduler holds at most 2 GB
 _unpacking = threading.Lock()
-
-
-class Parcel(WorkerPlugin):
-    """A piece of a pickled matrix. The first piece keeps the matrix, once that is unpacked."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content = content
-        self.matrix: Gram | None = None
 
 
 class Replicas:
     """The client's handle. Samples leave on first use, and workers drop them when it is freed."""
 
     def __init__(self, client: Client, gram: Gram) -> None:
-        self.client = client
+        self._client = client
         self.whole = Gram(gram.kernel, gram.x.root, gram.y.root)
-        self._names: tuple[str, ...] = ()
+        self._shipment: Shipment | None = None
         self._sending = threading.Lock()
 
-    def names(self) -> tuple[str, ...]:
-        """What a task passes to `replica`."""
+    @property
+    def client(self) -> Client | None:
+        """Its own until that is closed, and from then on the current one."""
+        return self._client if _is_open(self._client) else current_client()
+
+    def names(self, client: Client) -> tuple[str, ...]:
+        """What a task of that client passes to `replica`."""
         with self._sending:
-            self._names = self._names or self._send()
-        return self._names
-
-    def _send(self) -> tuple[str, ...]:
-        content = cloudpickle.dumps(self.whole, pickle.HIGHEST_PROTOCOL)
-        names = []
-        for start in range(0, len(content), _PARCEL_BYTES):
-            names.append(name := f"mercer-{uuid.uuid4().hex}")
-            weakref.finalize(self, _withdraw, self.client, name)
-            self.client.register_plugin(Parcel(content[start : start + _PARCEL_BYTES]), name)
-        return tuple(names)
+            if self._shipment is None or not self._shipment.is_held_for(client):
+                content = cloudpickle.dumps(self.whole, pickle.HIGHEST_PROTOCOL)
+                self._client, self._shipment = client, Shipment(client, content)
+            return self._shipment.names
 
 
-def _withdraw(client: Any, name: str) -> None:
-    # Garbage may be collected on any thread, the client's own too, so this must not wait.
-    if client.status == "running":
-        client.loop.add_callback(client.unregister_worker_plugin, name)
+def current_client() -> Client | None:
+    """Inside a task, that is its worker's."""
+    try:
+        client = get_client()
+    except ValueError:  # there is none
+        return None
+    return client if _is_open(client) else None
+
+
+def _is_open(client: Client) -> bool:
+    return client.status not in ("closing", "closed")
 
 
 def replica(names: tuple[str, ...]) -> Gram:
     """On a worker: the matrix of the whole collections."""
-    parcels: list[Any] = [get_worker().plugins[name] for name in names]
+    parcels: list[Parcel] = [get_worker().plugins[name] for name in names]
     with _unpacking:
-        if parcels[0].matrix is None:
-            parcels[0].matrix = pickle.loads(b"".join(parcel.content for parcel in parcels))
+        if parcels[0].unpacked is None:
+            parcels[0].unpacked = pickle.loads(b"".join(parcel.content for parcel in parcels))
             for parcel in parcels:
                 parcel.content = b""
-    matrix: Gram = parcels[0].matrix
+    matrix: Gram = parcels[0].unpacked
     return matrix
