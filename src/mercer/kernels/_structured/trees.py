@@ -58,8 +58,8 @@ class AllSubtrees(TreeKernel):
 
     - Bracketed text, as `str` or UTF-8 `bytes`: ``"(NP (D a) (N cat))"``. Any white space may stand
       between the parts, and a leaf may be bare or bracketed, ``cat`` or ``(cat)``. An unlabelled
-      outer bracket is dropped, or is a root labelled "" if it holds several trees. Nothing is
-      escaped, so a label has no brackets or spaces. Malformed text raises ValueError with the
+      outer bracket is dropped, or is a root labelled "" if it holds several trees. A label has
+      no spaces, and a bracket only after a backslash. Malformed text raises ValueError with the
       sample's index and the position.
     - Nested tuples or lists, each a label and then the children:
       ``("NP", ("D", "a"), ("N", "cat"))``. Any other hashable value is a label. NLTK's trees work.
