@@ -315,7 +315,7 @@ def test_durations_are_refused_as_targets_and_weights(argument):
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_errors_name_the_column(frame):
-    with pytest.raises(ValueError, match=r"Y's column 'town' must hold numbers.*on\(columns\)"):
+    with pytest.raises(ValueError, match=r"Y must hold numbers in column 'town'.*on\(columns\)"):
         mercer.gram(X[:, :2], frame({"size": [1, 2], "town": ["Ely", "Rye"]}))
     for holes in [1, None], [True, None]:
         with pytest.raises(ValueError, match="NaN"):
@@ -323,7 +323,7 @@ def test_errors_name_the_column(frame):
 
 
 def test_errors_name_the_argument():
-    with pytest.raises(ValueError, match="X's column 1 must hold numbers"):
+    with pytest.raises(ValueError, match="X must hold numbers in column 1"):
         mercer.gram([[1, "a"], [2, "b"]])
     with pytest.raises(ValueError, match="rows of Y must be numbers of one length"):
         mercer.gram(X, [[1, 2, 3], [1]])

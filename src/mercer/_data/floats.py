@@ -1,7 +1,7 @@
 """Numbers in any container as an array of floats."""
 
 import datetime
-from collections.abc import Sized
+from collections.abc import Hashable, Sized
 from numbers import Integral
 from typing import Any
 
@@ -90,8 +90,9 @@ def _numbers(data: Any, name: str, dtypes: set[Any]) -> Any:
     columns = table_columns(data)
     if len(columns) == 1:
         columns = [_stacked(columns[0], name)]
-    labels = (f"{name}'s column {label!r}" for label in names)
-    return np.column_stack(list(map(_parsed, columns, labels)))
+    return np.column_stack(
+        [_parsed(c, name, label) for c, label in zip(columns, names, strict=True)]
+    )
 
 
 def _stacked(data: Any, name: str) -> Array:
@@ -109,27 +110,29 @@ def _is_row(cell: Any) -> bool:
     return isinstance(cell, Sized) and not isinstance(cell, str | bytes | dict | set)
 
 
-def _parsed(array: Array, name: str) -> Array:
+def _parsed(array: Array, name: str, label: Hashable = None) -> Array:
+    """Objects and text as floats. `label` is that of the column, if this is one."""
     if array.dtype.kind not in "OSTUmM" or not array.ndim:
         return array
+    where = "" if label is None else f" in column {label!r}"
     kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
     if any(issubclass(kind, _TIMES) for kind in kinds):
         raise ValueError(
-            f"Input {name} holds dates or durations, whose unit is ambiguous. Turn them into "
-            'numbers, as with (t - t0) / np.timedelta64(1, "s").'
+            f"Input {name} holds dates or durations{where}, whose unit is ambiguous. Turn them "
+            'into numbers, as with (t - t0) / np.timedelta64(1, "s").'
         )
     if any(kind.__name__ == "NAType" for kind in kinds):  # pandas' missing value
-        raise ValueError(f"Input {name} contains NaN.")
+        raise ValueError(f"Input {name} contains NaN{where}.")
     if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
         return array.astype(complex)  # which check_array refuses by name
     try:
         return array.astype(float)
     except (TypeError, ValueError) as error:
         for place, column in enumerate(array.T if array.ndim == 2 else ()):
-            _parsed(column, f"{name}'s column {place}")
+            _parsed(column, name, place)
         raise type(error)(
-            f"Input {name} must hold numbers: {error}. Encode it, leave it out with a kernel's "
-            "on(columns), or use a kernel on categories or strings."
+            f"Input {name} must hold numbers{where}: {error}. Encode it, leave it out with a "
+            "kernel's on(columns), or use a kernel on categories or strings."
         ) from None
 
 
