@@ -3,12 +3,15 @@ import pickle
 import numpy as np
 import oracles
 import pytest
+import scipy
 from scipy import sparse
 from scipy.sparse import linalg
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import mercer
 from mercer import GramOperator, kernels
+
+columns_are_deprecated = pytest.mark.filterwarnings("ignore:Calling `r?matvec` on .column vectors")
 
 
 def gaussian(X, Y):
@@ -113,3 +116,36 @@ def test_few_rows_and_few_columns(rng, dtype, rows, width):
 def test_white_noise_is_in_every_block_that_crosses_the_diagonal(rng):
     X, kernel = rng.normal(size=(9, 2)), RBF() + WhiteKernel(0.5)
     np.testing.assert_allclose(GramOperator(X, kernel=kernel)[1:3, :4], kernel(X)[1:3, :4])
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(scipy.__version__) < "1.18.0", reason="has no batches")
+@columns_are_deprecated
+@pytest.mark.parametrize("n_cols", [None, 1, 7])
+@pytest.mark.parametrize("batch", [(0,), (1,), (5,), (7,), (5, 5), (2, 1, 3)])
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_batches_are_as_for_a_dense_operator(rng, n_cols, batch, unit):
+    X, Y = rng.normal(size=(5, 3)), n_cols and rng.normal(size=(n_cols, 3))
+    A = GramOperator(X, Y, "rbf", gamma=0.3)
+    dense = linalg.aslinearoperator(gaussian(X, X if Y is None else Y).astype(float))
+    m, n = A.shape
+    for shape, multiply in [
+        ((n,), lambda A, v: A.matvec(v)),
+        ((m,), lambda A, v: A.rmatvec(v)),
+        ((m,), lambda A, v: A.T.matvec(v)),
+        ((n,), lambda A, v: (A.H @ (2 * A)).matvec(v)),
+        ((n, n), lambda A, V: A.matmat(V)),
+        ((m, 2), lambda A, V: A.rmatmat(V)),
+        ((n, 1), lambda A, V: A @ V),
+        ((3, m), lambda A, V: V @ A),
+    ]:
+        V = unit * rng.normal(size=batch + shape)
+        np.testing.assert_allclose(multiply(A, V), multiply(dense, V), atol=1e-13, strict=True)
+
+
+@columns_are_deprecated
+@pytest.mark.skipif(np.lib.NumpyVersion(scipy.__version__) >= "1.20.0", reason="has no columns")
+def test_matvec_takes_a_column(rng):
+    X, Y, v = rng.normal(size=(5, 3)), rng.normal(size=(7, 3)), rng.normal(size=(7, 1))
+    A, expected = GramOperator(X, Y, "rbf", gamma=0.3), gaussian(X, Y).astype(float) @ v
+    for result in A.matvec(v), A.T.rmatvec(v):
+        np.testing.assert_allclose(result, expected, atol=1e-14, strict=True)

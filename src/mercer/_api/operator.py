@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -82,6 +83,10 @@ class GramOperator(Versioned, LinearOperator):
 
     def _matmat(self, V: Any) -> Array:
         V = np.asarray(V.toarray() if sparse.issparse(V) else V)
+        if V.ndim > 2:  # a batch of matrices, which one pass multiplies side by side
+            columns = np.moveaxis(V, -2, 0)
+            result = self._matmat(columns.reshape(len(columns), math.prod(columns.shape[1:])))
+            return np.moveaxis(result.reshape(len(result), *columns.shape[1:]), 0, -2)
         if V.dtype.kind == "c":
             return self._matmat(V.real) + 1j * self._matmat(V.imag)
         if not np.isfinite(V).all():
@@ -91,7 +96,12 @@ class GramOperator(Versioned, LinearOperator):
         result = matrix.transposed_product(V) if self._is_transposed else matrix @ V
         return sweeps.narrowed(result, dtype)
 
-    _matvec = _matmat
+    def _matvec(self, v: Any) -> Array:
+        v = np.asarray(v)
+        if v.ndim == 1 or v.shape == (self.shape[1], 1):
+            return self._matmat(v)
+        # From 1.18 on, SciPy passes batches, with each vector along the last axis.
+        return self._matmat(v[..., None])[..., 0]
 
     def _transpose(self) -> Self:
         return self._twin(self._forms, not self._is_transposed)
@@ -101,7 +111,8 @@ class GramOperator(Versioned, LinearOperator):
     def _rmatmat(self, V: Any) -> Array:
         return self._transpose()._matmat(V)
 
-    _rmatvec = _rmatmat
+    def _rmatvec(self, v: Any) -> Array:
+        return self._transpose()._matvec(v)
 
     def diagonal(self) -> Array:
         """Return the entries K_ii."""
