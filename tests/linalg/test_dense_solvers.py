@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg
-from sklearn import decomposition, kernel_ridge
+from sklearn import datasets, decomposition, kernel_ridge
 from sklearn.metrics.pairwise import rbf_kernel
 
 import mercer
@@ -131,3 +131,20 @@ def test_nystroem_centres_that_nearly_depend_on_each_other(rng, gamma):
     exact = kernel_ridge.KernelRidge(**options).fit(X, y).predict(X)
     assert len(model.X_fit_) < 350
     assert np.std(model.predict(X) - exact) < 1e-3
+
+
+def test_a_few_of_many_equal_eigenvalues():
+    digits = datasets.load_digits().data  # so far apart that the matrix is the identity
+    for n in range(40, 200, 10):
+        model = mercer.KernelPCA(2, kernel="rbf", gamma=1).fit(digits[:n])
+        assert_allclose(model.eigenvalues_, [1, 1], rtol=1e-12)
+
+
+def test_a_failure_of_the_subset_driver_is_made_good(monkeypatch, rng):
+    def eigh(matrix, whole=linalg.eigh, **options):
+        if "subset_by_index" in options:
+            raise linalg.LinAlgError("Internal Error.")
+        return whole(matrix, **options)
+
+    monkeypatch.setattr(linalg, "eigh", eigh)
+    assert_allclose(symmetric.eigenpairs(with_spectrum(np.arange(50.0), rng), 2)[0], [49, 48])

@@ -4,6 +4,8 @@ One LAPACK call would ignore Ctrl-C for minutes. So a large matrix is reduced to
 diagonals, solved there and rotated back, all in short steps.
 """
 
+import contextlib
+
 import numpy as np
 from scipy import linalg
 
@@ -57,8 +59,9 @@ def _by_lapack(matrix: Array, count: int) -> tuple[Array, Array]:
     size, values = len(matrix), np.empty(0)
     if count < _SUBSET_SHARE * size:
         subset = size - count, size - 1
-        values, vectors = linalg.eigh(matrix.T, subset_by_index=subset, check_finite=False)
-    # The subset driver can come back empty, with no error, when eigenvalues cluster.
+        with contextlib.suppress(linalg.LinAlgError):
+            values, vectors = linalg.eigh(matrix.T, subset_by_index=subset, check_finite=False)
+    # When eigenvalues cluster, the subset driver can fail (MKL) or return too few (OpenBLAS).
     if len(values) < count or not count:
         values, vectors = linalg.eigh(matrix.T, driver="evd", check_finite=False)
     return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
