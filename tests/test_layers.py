@@ -105,4 +105,4 @@ def test_solvers_know_no_kernels_or_samples():
 def test_one_file_starts_threads():
     sources = [path for path in SOURCE.rglob("*.*") if path.suffix in (".pyx", ".hpp", ".cpp")]
     starts = re.compile(r"pragma omp|prange|cython\.parallel")
-    assert [path.name for path in sources if starts.search(path.read_text())] == ["threads.hpp"]
+    assert [path.name for path in sources if starts.search(path.read_text())] == ["team.hpp"]

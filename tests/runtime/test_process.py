@@ -12,10 +12,13 @@ import pytest
 import threadpoolctl
 
 import mercer
+from mercer._engine import driver
 from mercer._runtime import memory
 from mercer._runtime.execution import serial_blas
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a pty")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's threads and limits")
+needs_threads = pytest.mark.skipif(not driver.has_openmp, reason="built without OpenMP")
 
 
 def run_python(code, **options):
@@ -100,6 +103,113 @@ def test_a_forked_child_can_compute():
         print(os.waitpid(child, 0)[1], (mercer.gram(X, kernel="rbf") == K).all())
     """)
     assert result.stdout.split() == ["0", "True"], result.stderr
+
+
+@posix_only
+@pytest.mark.parametrize("n_threads", [None, 2])
+def test_a_forked_pool_predicts(n_threads):
+    result = run_python(f"""
+        import multiprocessing
+        mercer.set_config(n_threads={n_threads})
+        X = rng.normal(size=(700, 300))
+        models = [mercer.KernelRidge(kernel=name).fit(X, X[:, 0]) for name in ("rbf", "linear")]
+
+        def work(_):
+            mercer.KernelPCA(kernel="rbf").fit(X), X @ X.T  # these use BLAS's own threads
+            return [model.predict(X) for model in models]
+
+        expected = work(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            results = pool.map_async(work, range(2)).get(60)
+        print(np.array_equal(results, [expected] * 2), np.array_equal(work(0), expected))
+    """)
+    assert result.stdout.split() == ["True", "True"], result.stderr
+
+
+@posix_only
+@needs_threads
+def test_a_child_forked_before_any_work_keeps_its_threads():
+    code = "os.wait() if os.fork() else print(mercer._engine.driver.openmp_limit())"
+    result = run_python(code, env=os.environ | {"OMP_NUM_THREADS": "2"})
+    assert result.stdout.split() == ["2"], result.stderr
+
+
+@linux_only
+@needs_threads
+def test_no_more_threads_start_than_were_asked_for():
+    # These are the defaults of a machine with four cores.
+    many = {"OMP_NUM_THREADS": "4", "MKL_NUM_THREADS": "4", "MKL_DYNAMIC": "false"}
+    code = """
+        import psutil
+        from mercer import geometry
+        X, V = rng.normal(size=(1300, 300)), rng.normal(size=(1300, 60))
+        y, rbf = X[:, 0] > 0, {"kernel": "rbf"}
+        before, results = psutil.Process().num_threads(), set()
+        for n_threads in 1, 3:
+            mercer.set_config(n_threads=n_threads)
+            ridge = mercer.KernelRidge(**rbf).fit(X, V)
+            same = mercer.gram(X, **rbf), mercer.GramOperator(X, **rbf) @ V, ridge.predict(X)
+            results.add(b"".join(array.tobytes() for array in same))
+            ridge.predict(X[:300], return_std=True)
+            for kernel in "rbf", "linear":
+                mercer.GramOperator(X, kernel=kernel).centered() @ V
+                mercer.KernelRidgeCV(kernel=kernel).fit(X[:500], V[:500]).predict(X)
+                mercer.KernelPCA(40, kernel=kernel).fit(X[:500]).transform(X)
+                mercer.KernelDiscriminantAnalysis(kernel=kernel).fit(X, y).transform(X)
+                mercer.KernelKMeans(kernel=kernel, n_init=1).fit(X).predict(X)
+                mercer.KernelPerceptron(kernel=kernel).fit(X, y).predict(X)
+                mercer.Nystroem(kernel=kernel).fit_transform(X)
+                geometry.hsic_test(X[:500], V[:500], kernel=kernel, n_permutations=50)
+                geometry.mmd_test(X[:500], X[500:], kernel=kernel, n_permutations=50)
+            print(1 + psutil.Process().num_threads() - before)
+        print(len(results))
+    """
+    result = run_python(code, env=os.environ | many)
+    assert result.stdout.split() == ["1", "3", "1"], result.stderr
+
+
+@linux_only
+@needs_threads
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two CPUs")
+@pytest.mark.parametrize("first", ["mercer", "sklearn"])
+def test_bound_threads_get_a_cpu_each(first):
+    code = f"""
+        import {first}, mercer, os, threading
+        from mercer._runtime.execution import for_each
+        both, cpus = threading.Barrier(2), set()
+        for_each(lambda _: (both.wait(20), cpus.add(min(os.sched_getaffinity(0)))), 2, 1e-3)
+        print(len(cpus))
+    """
+    bound = os.environ | {"OMP_PROC_BIND": "true", "OMP_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    assert subprocess.check_output(command, env=bound, text=True).split() == ["2"]
+
+
+@linux_only
+@pytest.mark.process_memory
+@pytest.mark.parametrize(
+    ("limit", "used", "room", "settings"),
+    [
+        ("AS", "vms", 100e6, {}),
+        ("DATA", "data", 100e6, {}),
+        ("AS", "vms", 2e9, {"OMP_STACKSIZE": "512M"}),
+    ],
+)
+def test_only_the_threads_that_fit_are_started(limit, used, room, settings):
+    code = f"""
+        import psutil, resource
+        mercer.set_config(n_threads=16)
+        cap = psutil.Process().memory_info().{used} + int({room})
+        resource.setrlimit(resource.RLIMIT_{limit}, (cap, cap))
+        for features in 3, 300:  # without BLAS, and with it
+            X = rng.normal(size=(2500, features))
+            try:
+                print(np.isclose(mercer.gram(X)[-1, 0], X[-1] @ X[0]))
+            except MemoryError:
+                print(features == 300)
+    """
+    result = run_python(code, env=os.environ | settings)
+    assert result.stdout.split() == ["True", "True"], result.stderr
 
 
 @posix_only
@@ -213,6 +323,22 @@ def test_a_bar_shows_on_a_terminal(progress):
 def test_no_bar_shows_in_a_pipe():
     result = run_python(LONG_PRODUCT.format(True))
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_long_call_leaves_the_start_method_open_and_no_thread_behind():
+    after = """
+    import multiprocessing, threading
+    multiprocessing.set_start_method("spawn")
+    print(threading.active_count())
+    """
+    result = run_python(LONG_PRODUCT.format(True) + after)
+    assert result.stdout.split() == ["1"], result.stderr
+
+
+@pytest.mark.parametrize("removal", ["sys.stderr = None", "sys.stderr.close()"])
+def test_a_long_call_needs_no_stderr(removal):
+    result = run_python(f"    {removal}{LONG_PRODUCT.format(True)}    print('done')")
+    assert result.stdout.split() == ["done"]
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,19 @@ from scipy.linalg.cython_lapack cimport dlaed4, dlatrd, dpotrf, dstevd, spotrf
 from mercer._engine.simd.loops cimport part
 from mercer._engine.threads cimport atomic_add, back_off
 
-cdef Py_ssize_t MAX_CALLERS = 60  # SciPy's OpenBLAS has buffers for 64, and can abort past that
+# OpenBLAS can abort when it has more callers than buffers. This suits SciPy's build for Linux.
+cdef Py_ssize_t admitted = 60
 cdef Py_ssize_t callers = 0
+
+
+def max_callers():
+    return admitted
+
+
+def limit_callers(Py_ssize_t count):
+    """Admit no more than that many threads to BLAS at a time."""
+    global admitted
+    admitted = min(admitted, count)
 
 
 def _forget_callers():
@@ -27,7 +38,7 @@ if hasattr(os, "register_at_fork"):
 
 cdef void enter() noexcept nogil:
     cdef long attempts = 0
-    while atomic_add(&callers, 1) >= MAX_CALLERS:
+    while atomic_add(&callers, 1) >= admitted:
         leave()
         attempts += 1
         back_off(attempts)

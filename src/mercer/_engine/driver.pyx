@@ -1,28 +1,59 @@
 """The one tile loop. Threads, symmetry, scratch memory, progress and Ctrl-C live here."""
 
-import os
-
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memset
 
-from mercer._engine cimport threads
+from mercer._engine cimport team
 from mercer._engine.rates cimport rates
 from mercer._engine.threads cimport atomic_add, atomic_read, back_off, now
+
+from mercer._engine import blas
 
 cdef double POLL_SECONDS = 0.1  # between two looks at Ctrl-C and the progress bar
 cdef Py_ssize_t CLEARED_AT_ONCE = 1 << 24  # bytes
 
-has_openmp = threads.has_openmp
-
-if hasattr(os, "register_at_fork"):
-    # A forked child would wait for ever on the parent's pool, whose threads it does not have.
-    os.register_at_fork(before=lambda: threads.dismiss_threads())
+has_openmp = team.has_openmp
+pool_outlives_fork = team.pool_outlives_fork
 
 
 def openmp_limit():
     """The threads that OMP_NUM_THREADS, threadpoolctl or an enclosing region leave us."""
-    return threads.openmp_limit()
+    return team.openmp_limit()
+
+
+def dismiss_threads():
+    """End the calling thread's pool, where the runtime can. The next job starts another."""
+    team.dismiss_threads()
+
+
+def abandon_threads():
+    """Run on one thread from now on, and make this thread's BLAS do so."""
+    team.abandon_threads()
+
+
+def add_blas_limit(size_t getter, size_t setter, bint setter_returns_previous):
+    """Give the addresses of a BLAS's functions for the calling thread's limit."""
+    team.add_blas_limit(getter, setter, setter_returns_previous)
+
+
+def hold_blas():
+    """Set this thread's limits to one. Holds nest, and the outermost returns True."""
+    return team.hold_blas()
+
+
+def release_blas():
+    """Undo one hold. True if it was the outermost."""
+    return team.release_blas()
+
+
+def holds_blas():
+    return team.holds_blas()
+
+
+def allow_blas(int n_threads):
+    """Change this thread's limits during a hold, to no more than they were before it."""
+    team.allow_blas(n_threads)
 
 
 cdef class Run:
@@ -79,7 +110,8 @@ cdef class Job:
         if self.turns == NULL:
             raise MemoryError()
         with nogil:
-            threads.in_parallel(1 if self.serial else max(n_threads, 1), work, <void*>run)
+            team.in_parallel(1 if self.serial else max(n_threads, 1), self.uses_blas, work,
+                             <void*>run)
         free(self.turns)
         if run.error is not None:
             try:
@@ -204,6 +236,10 @@ cdef class Each(Job):
     def __init__(self, function, Py_ssize_t count, double seconds):
         self.function, self.seconds, self.uses_blas = function, seconds, True
         self.lay_out(count, 1, 1, 1, BY_ROWS, False)
+
+    def run(self, Py_ssize_t n_threads=1, progress=None):
+        # NumPy's calls of BLAS do not wait at the engine's gate.
+        Job.run(self, min(n_threads, blas.max_callers()), progress)
 
     cdef bint visit(self, Tile* tile, Worker* worker) noexcept nogil:
         with gil:

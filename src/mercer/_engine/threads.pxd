@@ -1,8 +1,4 @@
 cdef extern from "threads.hpp" namespace "mercer" nogil:
-    const bint has_openmp
-    int openmp_limit()
-    void in_parallel(int threads, void (*work)(void*, int) noexcept nogil, void* state)
-    void dismiss_threads()
     double now()
     void back_off(long attempts)
     Py_ssize_t atomic_read "mercer::atomic_read<Py_ssize_t>"(Py_ssize_t* value)

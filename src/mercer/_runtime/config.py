@@ -13,6 +13,7 @@ import threadpoolctl
 from sklearn.utils import check_scalar
 
 from mercer._engine import driver
+from mercer._engine.binding import unbound
 from mercer._engine.simd import loops
 
 
@@ -88,7 +89,8 @@ def thread_count() -> int:
 @functools.cache
 def _usable_cpus() -> int:
     # OpenMP does not see a container's CPU quota.
-    return int(joblib.cpu_count())
+    with unbound():
+        return int(joblib.cpu_count())
 
 
 def _checked(settings: Settings) -> Settings:
