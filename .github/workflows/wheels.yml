@@ -25,6 +25,17 @@ jobs:
         run: sudo apt-get update && sudo apt-get install -y clang libomp-dev
       - run: ${{ matrix.command }}
 
+  conda:
+    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        arguments: [mkl --with python=3.14, openblas-openmp --with python=3.13]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: ci/conda ${{ matrix.arguments }}
+
   wheels:
     runs-on: ${{ matrix.os }}
     strategy:
