@@ -24,15 +24,12 @@ inline int thread_number() { return 0; }
 #endif
 
 // A forked child would wait for ever on the parent's pool. GCC's runtime can dismiss the pool first.
-// LLVM's cannot do so safely, but the child can ask it whether there was one.
-#if !defined(_OPENMP) || defined(KMP_VERSION_MAJOR)
-constexpr bool pool_outlives_fork = false;
-inline void dismiss_threads() {}
-#elif defined(MERCER_CAN_PAUSE)
+// That call only puts LLVM's threads to sleep, but the child can ask that runtime whether it had any.
+#ifdef MERCER_CAN_PAUSE
 constexpr bool pool_outlives_fork = false;
 inline void dismiss_threads() { omp_pause_resource_all(omp_pause_soft); }
 #else
-constexpr bool pool_outlives_fork = true;
+constexpr bool pool_outlives_fork = has_openmp;
 inline void dismiss_threads() {}
 #endif
 

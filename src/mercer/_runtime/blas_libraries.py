@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import re
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import threadpoolctl
@@ -21,9 +22,17 @@ class ThreadLimit(NamedTuple):
     setter_returns_previous: bool
 
 
+class SharedLimit(NamedTuple):
+    """A limit that binds the whole process."""
+
+    controller: Any  # threadpoolctl's
+    get: Callable[[], int]
+    set: Callable[[int], object]
+
+
 class Libraries(NamedTuple):
-    shared: list[Any]  # threadpoolctl's controllers of those with one limit for the whole process
-    thread_limits: list[ThreadLimit]  # of the others
+    shared_limits: list[SharedLimit]
+    thread_limits: list[ThreadLimit]
     max_callers: int
     llvm_thread_counters: list[Any]  # each says how many threads a runtime believes that it has
 
@@ -36,7 +45,7 @@ def find_libraries() -> Libraries:
     # conda-forge installs LLVM's runtime under the name of GCC's, so only its functions tell.
     counters = [getattr(runtime, "__kmpc_global_num_threads", None) for runtime in runtimes]
     return Libraries(
-        [library for library, limit in zip(blas, limits, strict=True) if limit is None],
+        [_shared_limit(library) for library, own in zip(blas, limits, strict=True) if not own],
         [limit for limit in [*limits, _accelerate_limit()] if limit],
         min((openblas_callers(_openblas_build(library)) for library in blas), default=sys.maxsize),
         [counter for counter in counters if counter],
@@ -51,11 +60,23 @@ def openblas_callers(build: str) -> int:
     return max(_LEAST_OPENBLAS_BUFFERS, 2 * own_threads) - own_threads - _SPARE_BUFFERS
 
 
+def _openblas_function(library: Any, name: str) -> Any:
+    """None for another BLAS. NumPy's and SciPy's builds rename their functions."""
+    affixes = itertools.product(["", "scipy_"], ["", "64_", "_64"])
+    found = (getattr(library.dynlib, f"{a}openblas_{name}{b}", None) for a, b in affixes)
+    return next(filter(None, found), None) if library.internal_api == "openblas" else None
+
+
 def _openblas_build(library: Any) -> str:
-    for prefix, suffix in itertools.product(["", "scipy_"], ["", "64_", "_64"]):
-        if describe := getattr(library.dynlib, f"{prefix}openblas_get_config{suffix}", None):
-            return str(ctypes.CFUNCTYPE(ctypes.c_char_p)(_address(describe))().decode())
-    return ""
+    describe = _openblas_function(library, "get_config")
+    return ctypes.CFUNCTYPE(ctypes.c_char_p)(_address(describe))().decode() if describe else ""
+
+
+def _shared_limit(library: Any) -> SharedLimit:
+    # From 3.8 on, threadpoolctl lets only one thread at a time set the limit of OpenBLAS.
+    get = _openblas_function(library, "get_num_threads") or library.get_num_threads
+    set_ = _openblas_function(library, "set_num_threads") or library.set_num_threads
+    return SharedLimit(library, get, set_)
 
 
 def _thread_limit(library: Any) -> ThreadLimit | None:

@@ -15,7 +15,7 @@ class _SerialBlas:
     """Holds BLAS at one thread: for this thread where it can, and else for the whole process."""
 
     def __init__(self, libraries: Libraries) -> None:
-        self._shared = SharedLimits(libraries.shared)
+        self._shared = SharedLimits(libraries.shared_limits)
         self._llvm_thread_counters = libraries.llvm_thread_counters
         blas.limit_callers(libraries.max_callers)
         for limit in libraries.thread_limits:

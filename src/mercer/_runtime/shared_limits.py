@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mercer._engine import driver
+from mercer._runtime.blas_libraries import SharedLimit
 
 
 class SharedLimits:
@@ -16,14 +17,12 @@ class SharedLimits:
     its methods are wrapped: during a hold, other threads read and set the limit for after the hold.
     """
 
-    def __init__(self, libraries: list[Any]) -> None:
+    def __init__(self, limits: list[SharedLimit]) -> None:
         self.lock = threading.RLock()
         self.holders: set[int] = set()
-        self._libraries = [
-            (library, library.get_num_threads, library.set_num_threads) for library in libraries
-        ]
+        self._limits = {limit.controller.filepath: limit for limit in limits}
         self._after_hold: dict[str, int] = {}  # by the library's path; empty unless held
-        for kind in {type(library) for library in libraries}:
+        for kind in {type(limit.controller) for limit in limits}:
             kind.get_num_threads = self._deferred(kind.get_num_threads, self._after_hold.get)
             kind.set_num_threads = self._deferred(
                 kind.set_num_threads, self._after_hold.__setitem__
@@ -33,7 +32,7 @@ class SharedLimits:
         with self.lock:
             self.holders.add(threading.get_ident())
             if not self._after_hold:
-                self._after_hold |= {library.filepath: get() for library, get, _ in self._libraries}
+                self._after_hold |= {path: limit.get() for path, limit in self._limits.items()}
             if len(self.holders) == 1:
                 self.allow(1)
 
@@ -44,7 +43,8 @@ class SharedLimits:
 
     def allow(self, n_threads: int) -> None:
         """During a hold, give each library that many threads, within its own limit."""
-        self._set({path: min(n_threads, limit) for path, limit in self._after_hold.items()})
+        for path, count in self._after_hold.items():
+            self._limits[path].set(min(n_threads, count))
 
     def forget_other_threads(self) -> None:
         """A forked child has none of them."""
@@ -54,17 +54,9 @@ class SharedLimits:
 
     def _restore_unless_held(self) -> None:
         if self._after_hold and not self.holders:
-            limits = self._after_hold.copy()
+            for path, count in self._after_hold.items():
+                self._limits[path].set(count)
             self._after_hold.clear()
-            self._set(limits)
-
-    def _set(self, limits: dict[str, int]) -> None:
-        for library, _, set_limit in self._libraries:
-            # From 3.8 on, threadpoolctl obeys one thread until told that it is done.
-            hand_over = getattr(library, "clear_controlling_thread", lambda force: None)
-            hand_over(force=True)
-            set_limit(limits[library.filepath])
-            hand_over(force=True)
 
     def _deferred(self, method: Callable[..., Any], stand_in: Callable[..., Any]) -> Any:
         @functools.wraps(method)
