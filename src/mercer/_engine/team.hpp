@@ -99,16 +99,17 @@ inline int openmp_limit() {
 
 inline void in_parallel(int threads, bool uses_blas, void (*work)(void*, int), void* state) {
   if (threads > 1) threads = pool_is_lost ? 1 : 1 + threads_that_fit(threads - 1, uses_blas);
-  if (threads == 1) return work(state, 0);
+  auto take_part = [=](int thread) {
+    // BLAS does not see that it is called from a team, unless it shares our runtime.
+    if (uses_blas) hold_blas();
+    work(state, thread);
+    if (uses_blas) release_blas();
+  };
+  if (threads == 1) return take_part(0);
 #ifdef _OPENMP
 #pragma omp parallel num_threads(threads)
 #endif
-  {
-    // BLAS does not see that it is called from a team, unless it shares our runtime.
-    if (uses_blas) hold_blas();
-    work(state, thread_number());
-    if (uses_blas) release_blas();
-  }
+  take_part(thread_number());
 }
 
 }  // namespace mercer
