@@ -72,7 +72,9 @@ def test_iteration_is_exact_whatever_the_spectrum(rng, solver, kernel, features,
     A = kernel(X) + alpha * np.eye(2500)
     exact = kernel(queries, X) @ linalg.cho_solve(linalg.cho_factor(A), y)
     assert abs(model.predict(queries) - exact).max() <= 1e-6 * y.std()
-    residual = np.linalg.norm(y - A @ model.dual_coef_) / np.linalg.norm(y)
+    # Not A @ coef: at the least alpha its rounding, which varies by BLAS, exceeds the residual.
+    fitted = mercer.GramOperator(X, kernel=kernel) @ model.dual_coef_ + alpha * model.dual_coef_
+    residual = np.linalg.norm(y - fitted) / np.linalg.norm(y)
     assert model.residual_ == pytest.approx(residual, rel=0.01, abs=1e-8)
 
 
