@@ -10,8 +10,8 @@ ALLOWED = re.compile(
     r"|mercer\.libs/libg?omp-.*"
     r"|mercer-[^/]+\.dist-info/.*"
 )
-# These have nothing for Python code to call.
-WITHOUT_STUBS = {"mercer/_engine/blas.pyi", "mercer/_engine/sources/special.pyi"}
+# This has nothing for Python code to call.
+WITHOUT_STUBS = {"mercer/_engine/sources/special.pyi"}
 
 with zipfile.ZipFile(sys.argv[1]) as wheel:
     names = {name for name in wheel.namelist() if not name.endswith("/")}

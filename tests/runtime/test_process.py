@@ -203,13 +203,11 @@ def test_only_the_threads_that_fit_are_started(limit, used, room, settings):
         resource.setrlimit(resource.RLIMIT_{limit}, (cap, cap))
         for features in 3, 300:  # without BLAS, and with it
             X = rng.normal(size=(2500, features))
-            try:
-                print(np.isclose(mercer.gram(X)[-1, 0], X[-1] @ X[0]))
-            except MemoryError:
-                print(features == 300)
+            print(np.isclose(mercer.gram(X)[-1, 0], X[-1] @ X[0]))
+        print(len(mercer.KernelPCA(kernel="rbf").fit(X[:500]).eigenvalues_))  # LAPACK's threads
     """
     result = run_python(code, env=os.environ | settings)
-    assert result.stdout.split() == ["True", "True"], result.stderr
+    assert result.stdout.split() == ["True", "True", "499"], result.stderr
 
 
 @posix_only

@@ -15,11 +15,17 @@ cdef Py_ssize_t CLEARED_AT_ONCE = 1 << 24  # bytes
 
 has_openmp = team.has_openmp
 pool_outlives_fork = team.pool_outlives_fork
+BLAS_BUFFER_BYTES = team.BLAS_BUFFER_BYTES
 
 
 def openmp_limit():
     """The threads that OMP_NUM_THREADS, threadpoolctl or an enclosing region leave us."""
     return team.openmp_limit()
+
+
+def blas_threads_that_fit(int wanted):
+    """Fewer than `wanted`, if a limit on address space leaves no room for them."""
+    return team.threads_that_fit(wanted, True)
 
 
 def dismiss_threads():

@@ -98,7 +98,7 @@ inline int openmp_limit() {
 }
 
 inline void in_parallel(int threads, bool uses_blas, void (*work)(void*, int), void* state) {
-  if (threads > 1) threads = pool_is_lost ? 1 : 1 + threads_that_fit(threads - 1, uses_blas);
+  threads = pool_is_lost ? 1 : threads_that_fit(threads, uses_blas);
   auto take_part = [=](int thread) {
     // BLAS does not see that it is called from a team, unless it shares our runtime.
     if (uses_blas) hold_blas();

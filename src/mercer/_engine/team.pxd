@@ -1,6 +1,8 @@
 cdef extern from "team.hpp" namespace "mercer" nogil:
     const bint has_openmp, pool_outlives_fork
+    const size_t BLAS_BUFFER_BYTES
     int openmp_limit()
+    int threads_that_fit(int wanted, bint uses_blas)
     void in_parallel(int threads, bint uses_blas, void (*work)(void*, int) noexcept nogil,
                      void* state)
     void dismiss_threads()

@@ -1,6 +1,7 @@
 // How many threads a limit on address space leaves room for. OpenMP ends the process when it
 // cannot map a thread's stack, and OpenBLAS does when it cannot map a caller's buffer.
 #pragma once
+#include <cstddef>
 #ifdef __linux__
 #include <pthread.h>
 #include <sys/mman.h>
@@ -13,9 +14,10 @@
 
 namespace mercer {
 
+constexpr std::size_t BLAS_BUFFER_BYTES = 128 << 20;  // OpenBLAS's default on x86-64
+
 #ifdef __linux__
 constexpr std::size_t MALLOC_ARENA_BYTES = 64 << 20;  // glibc reserves one for each thread
-constexpr std::size_t BLAS_BUFFER_BYTES = 128 << 20;  // OpenBLAS's default on x86-64
 
 inline std::size_t stack_bytes() {
   std::size_t bytes = 0;
@@ -45,11 +47,11 @@ inline bool can_map(std::size_t bytes) {
   return memory != MAP_FAILED && munmap(memory, bytes) == 0;
 }
 
-// The runtime does not say which threads it has already, so all count as new. So does the caller's buffer.
+// The caller included. The runtime does not say which threads it has already, so all others count as new.
 inline int threads_that_fit(int wanted, bool uses_blas) {
-  if (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA)) return wanted;
+  if (wanted == 1 || !(is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA))) return wanted;
   std::size_t buffer = uses_blas ? BLAS_BUFFER_BYTES : 0, each = stack_bytes() + MALLOC_ARENA_BYTES + buffer;
-  while (wanted && !can_map(buffer + wanted * each)) --wanted;
+  while (wanted > 1 && !can_map(buffer + (wanted - 1) * each)) --wanted;
   return wanted;
 }
 #else

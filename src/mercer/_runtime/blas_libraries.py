@@ -33,6 +33,7 @@ class SharedLimit(NamedTuple):
 class Libraries(NamedTuple):
     shared_limits: list[SharedLimit]
     thread_limits: list[ThreadLimit]
+    has_openblas: bool
     max_callers: int
     llvm_thread_counters: list[Any]  # each says how many threads a runtime believes that it has
 
@@ -47,6 +48,7 @@ def find_libraries() -> Libraries:
     return Libraries(
         [_shared_limit(library) for library, own in zip(blas, limits, strict=True) if not own],
         [limit for limit in [*limits, _accelerate_limit()] if limit],
+        any(library.internal_api == "openblas" for library in blas),
         min((openblas_callers(_openblas_build(library)) for library in blas), default=sys.maxsize),
         [counter for counter in counters if counter],
     )

@@ -5,6 +5,9 @@ import os
 import threading
 from collections.abc import Iterator
 
+import numpy as np
+from scipy.linalg import lapack
+
 from mercer._engine import blas, driver
 from mercer._runtime.blas_libraries import Libraries, find_libraries
 from mercer._runtime.config import thread_count
@@ -20,6 +23,8 @@ class _SerialBlas:
         blas.limit_callers(libraries.max_callers)
         for limit in libraries.thread_limits:
             driver.add_blas_limit(*limit)
+        if libraries.has_openblas:
+            _reserve_buffers()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=driver.dismiss_threads, after_in_child=self._start_child)
 
@@ -41,7 +46,7 @@ class _SerialBlas:
         with self, self._shared.lock:
             try:
                 if self._shared.holders == {threading.get_ident()}:
-                    self._allow(thread_count())
+                    self._allow(driver.blas_threads_that_fit(thread_count()))
                 yield
             finally:
                 self._allow(1)
@@ -56,6 +61,14 @@ class _SerialBlas:
         has_lost_threads = any(count(None) > 1 for count in self._llvm_thread_counters)
         if has_lost_threads or driver.pool_outlives_fork:
             driver.abandon_threads()
+
+
+def _reserve_buffers() -> None:
+    """OpenBLAS maps a buffer when it first needs one, and ends the process if no room is left."""
+    with contextlib.suppress(MemoryError):
+        for cholesky in np.linalg.cholesky, lapack.dpotrf:  # each may have its own OpenBLAS
+            np.empty(driver.BLAS_BUFFER_BYTES, np.uint8)  # raises if it is already too late
+            cholesky(np.ones((1, 1)))
 
 
 serial_blas = _SerialBlas(find_libraries())
