@@ -13,6 +13,7 @@ import threadpoolctl
 from sklearn.utils import check_scalar
 
 from mercer._engine import driver
+from mercer._engine.binding import unbound
 from mercer._engine.simd import loops
 
 
@@ -43,7 +44,8 @@ def set_config(**settings: Unpack[Settings]) -> None:
         ``OMP_NUM_THREADS`` and threadpoolctl's limits.
 
         ``max_memory`` : bytes or None. Bounds the matrices that mercer allocates. None lets a
-        solver take 75% of what is free, container limits included.
+        solver take 75% of what is free, container limits included, which the workers of a pool
+        share.
 
         ``progress`` : bool. Whether long work shows a bar on a terminal or in a notebook.
     """
@@ -88,7 +90,8 @@ def thread_count() -> int:
 @functools.cache
 def _usable_cpus() -> int:
     # OpenMP does not see a container's CPU quota.
-    return int(joblib.cpu_count())
+    with unbound():
+        return int(joblib.cpu_count())
 
 
 def _checked(settings: Settings) -> Settings:
