@@ -145,3 +145,36 @@ def test_a_normalised_exponential_does_not_magnify_rounding():
     X = np.array([[0], [0.3], [0.5], [1]])
     expected = np.exp(1e6 * np.expm1(-1e-6 * (X - X.T) ** 2))
     assert_allclose((1e6 * k.Gaussian(1e-6)).exp().normalized()(X), expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda inner: inner * k.Cosine() + GAUSSIAN,
+        lambda inner: (inner * k.Linear()).normalized(),
+        lambda inner: inner**1 + k.Cosine(),
+    ],
+)
+def test_deep_algebra_asks_each_part_a_few_times(wrap):
+    calls = []
+
+    class Counted(k.Gaussian):
+        def feature_distance_formula(self, pair):
+            calls.append(pair)
+            return super().feature_distance_formula(pair)
+
+    kernel, X = Counted(), POINTS[-4:]
+    for _ in range(12):
+        kernel = wrap(kernel)
+    K = kernel(X)
+    expected = K.diagonal() + K.diagonal()[:, None] - 2 * K
+    assert_allclose(geometry.distances(X, kernel=kernel, squared=True), expected, atol=1e-12)
+    assert len(calls) <= 12
+
+
+@pytest.mark.parametrize("kernel", [k.Spline().normalized(), k.Anova(1e-4, 200).normalized()])
+def test_a_normalised_kernel_whose_own_values_overflow(rng, kernel):
+    X = rng.uniform(100, 255, (4, 100))
+    assert_allclose(
+        geometry.distances(X, kernel=kernel, squared=True), 2 - 2 * kernel(X), atol=1e-12
+    )

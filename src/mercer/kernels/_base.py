@@ -59,10 +59,10 @@ class Kernel(Versioned, Tunable):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "formula" in vars(cls) and not is_built_in(cls):
+        if not is_built_in(cls) and not _has_built_in(cls, "formula"):
             # What a built-in parent knows about its own formula need not hold for this one.
             for name in _ABOUT_THE_FORMULA:
-                if is_built_in(next(base for base in cls.__mro__ if name in vars(base))):
+                if _has_built_in(cls, name):
                     setattr(cls, name, vars(Kernel)[name])
         dataclasses.dataclass(cls, eq=False, repr=False)
 
@@ -238,6 +238,7 @@ class Kernel(Versioned, Tunable):
         return pair.outer_sum(left, -right)
 
     def _separation(self, pair: Pair) -> Separation:
+        """A kernel that takes its distance and gap from this makes it `once`, as both are asked."""
         squared = self.feature_distance_formula(pair)
         if self.unit_diagonal:
             return Separation.at_level(squared)
@@ -254,10 +255,7 @@ class Kernel(Versioned, Tunable):
             lambda own: sweeps.diagonal(own.compile(normalized(own), self)),
         )
         plain = without_noise(pair.outer_sum(*ones) - 2 * normalized(pair), 2 * ROUNDING)
-        if self.definiteness() != "positive":
-            return plain
-        logs = self._log_diagonals(pair)
-        if not all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in logs):
+        if self.definiteness() != "positive" or not self._has_moderate_diagonals(pair):
             return plain
         # Of the step from one sample to the other, normalising removes the change in length.
         inverses = self._normalizers(pair)
@@ -266,6 +264,13 @@ class Kernel(Versioned, Tunable):
         stretch = self._diagonal_gap(pair) / pair.outer_sum(*lengths)
         near = without_noise(squared - stretch**2, ROUNDING * squared) * scaling
         return select(minimum(1 - squared * scaling, scaling), near, plain)
+
+    def _has_moderate_diagonals(self, pair: Pair) -> bool:
+        try:
+            logs = self._log_diagonals(pair)
+        except ValueError:  # they overflow, which the normalised kernel need not
+            return False
+        return all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in logs)
 
     def _diagonals(self, pair: Pair) -> tuple[Array, Array]:
         return pair.per_sample((self._cache_key, "diagonal"), self._diagonal)
@@ -356,6 +361,10 @@ class Positive(Kernel):
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
         return "positive"
+
+
+def _has_built_in(cls: type, name: str) -> bool:
+    return is_built_in(next(base for base in cls.__mro__ if name in vars(base)))
 
 
 def logarithm(values: Any) -> Array:

@@ -228,7 +228,10 @@ class Product(Binary):
         return self._separation(pair).gap
 
     def _separation(self, pair: Pair) -> Separation:
-        return self.k1._separation(pair).times(self.k2._separation(pair))
+        return pair.once(
+            (self._cache_key, "separation"),
+            lambda: self.k1._separation(pair).times(self.k2._separation(pair)),
+        )
 
     def log_diagonal(self, own: Pair) -> Array:
         return self.k1.log_diagonal(own) + self.k2.log_diagonal(own)

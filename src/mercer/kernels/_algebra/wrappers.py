@@ -84,7 +84,10 @@ class Exponentiation(Wrapper):
         return self._separation(pair).gap
 
     def _separation(self, pair: Pair) -> Separation:
-        return self.kernel._separation(pair).power(int(self.exponent))
+        return pair.once(
+            (self._cache_key, "separation"),
+            lambda: self.kernel._separation(pair).power(int(self.exponent)),
+        )
 
     def log_diagonal(self, own: Pair) -> Array:
         return (
