@@ -57,6 +57,8 @@ def _from_format_1(kind: type, state: State) -> State:
         }
     if issubclass(kind, geometry.DualVector):
         return {"kernel": state["kernel"], "terms": [(x.data, coef) for x, coef in state["_terms"]]}
+    if issubclass(kind, kernels.Gaussian) and (state["gamma"], state["sigma"]) != (None, None):
+        return state | {"relative_gamma": 1.0}  # it was ignored beside them
     if "kernel_" in state:
         for base, upgrade in _FITTED_MODELS.items():
             if issubclass(kind, base):

@@ -130,6 +130,11 @@ class KernelKMeans(
         gram = self._queries(X)
         return as_output(np.sqrt(self._squared_distances(gram, diagonal)), gram)
 
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Indices:
+        """Cluster `X`, and return `labels_`."""
+        labels: Indices = self.fit(X, y, sample_weight).labels_
+        return labels
+
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Cluster `X`, and return its distances to the centres."""
         self.fit(X, y, sample_weight)

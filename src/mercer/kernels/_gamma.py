@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from mercer._data.rows import Rows
 from mercer._data.samples import Samples
@@ -49,6 +50,9 @@ def _total_variance(rows: Rows) -> float:
     """n_features X.var(), as scikit-learn's "scale" has it."""
     count, width = rows.values.shape
     stored = rows.values.data if rows.is_sparse else rows.values.ravel()
+    if rows.remainders is not None and stored.size == count * width:
+        # Near the origin, long integers have room for their last digits.
+        stored = stored - stored[0] + sparse.csr_array(rows.remainders).toarray().ravel()
     mean = stored.sum(dtype=float) / (count * width)
     squares = (count * width - stored.size) * mean**2 if rows.is_sparse else 0
     for band in np.array_split(stored, 1 + stored.size // _BAND_ENTRIES):

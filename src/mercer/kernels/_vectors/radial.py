@@ -93,8 +93,9 @@ class Bandwidth(Decaying, Correlation):
             raise ValueError(f"Give {type(self).__name__} either gamma or sigma, not both.")
 
     def _gamma(self, pair: Pair, relative: float = 1) -> float:
+        if self.sigma is not None or relative != 1:
+            self._require_one_width()  # `set_params` may have added a second
         if self.sigma is not None:
-            self._require_one_width()
             return 0.5 / float(self.sigma) ** 2
         return relative / pair.n_features if self.gamma is None else self.gamma
 
@@ -125,8 +126,8 @@ class Gaussian(Bandwidth, Radial):
         "sigma_bounds": BOUNDS,
     }
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _require_one_width(self) -> None:
+        super()._require_one_width()
         if self.relative_gamma != 1 and not (self.gamma is None and self.sigma is None):
             raise ValueError("Give Gaussian only one of gamma, sigma and relative_gamma.")
 
