@@ -78,6 +78,7 @@ DENSE = TENSORS | {
     "tuples": lambda X: tuple(map(tuple, X.tolist())),
     "list of arrays": list,
     "list of tensors": lambda X: list(Tensor(X)),
+    "list of tensors with gradients": lambda X: list(Tensor(X, requires_grad=True)),
     "generator": lambda X: (row for row in X.tolist()),
     "objects": lambda X: X.astype(object),
     "array protocol": OnlyArrayProtocol,

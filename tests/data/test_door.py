@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 from containers import COLUMNS_OF_ROWS, DENSE, FRAMES, SPARSE, TENSORS, VECTORS, Tensor
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import kernel_ridge
 from sklearn.base import clone
 from sklearn.metrics import pairwise_kernels
@@ -83,7 +84,7 @@ def each(table):
 
 
 def records(rows):
-    return np.rec.fromarrays(rows.T)
+    return np.rec.fromarrays(rows.T, names=list(containers.named(rows)))
 
 
 @each(DENSE | FRAMES | SPARSE | COLUMNS_OF_ROWS | {"records": records})
@@ -94,7 +95,7 @@ def test_rows(make):
         assert_allclose(outputs(clone(model).fit(make(X), y), make(Y)), expected, atol=1e-9)
 
 
-@each(DENSE | FRAMES | SPARSE)
+@each(DENSE | FRAMES | SPARSE | {"records": records})
 def test_columns_and_categories(make):
     assert_same_everywhere(kernels.Overlap().on([0, 1]) + kernels.Linear().on(slice(1, 3)), make)
     assert_allclose(
@@ -277,12 +278,68 @@ def test_column_names_are_checked_wherever_tables_meet(meet, frame):
     assert_allclose(meet(by_name, ours, swapped), meet(by_name, ours, ours), atol=1e-7)
 
 
-@each(FRAMES)
+@each(FRAMES | {"records": records})
 def test_estimators_keep_the_names(make):
     model = mercer.KernelRidge().fit(make(X), y)
     assert model.feature_names_in_.tolist() == ["c0", "c1", "c2"]
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(pa.table(dict(reversed(containers.named(X).items()))))
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(records(X)[["c2", "c1", "c0"]])
+
+
+BATCHES = FRAMES | {
+    "array": np.asarray,
+    "lists": np.ndarray.tolist,
+    "records": records,
+    "sparse": sparse.csr_array,
+    "polars of floats": lambda X: FRAMES["polars"](1.0 * X),
+    "pandas without names": pd.DataFrame,
+}
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.parametrize("kernel", [kernels.Overlap(), kernels.Linear().on([0, 2])], ids=repr)
+@each(BATCHES)
+def test_batches_in_different_containers(kernel, make):
+    expected = in_two_batches(kernel, np.asarray, X, Y)
+    for other in BATCHES.values():
+        model = mercer.KernelPerceptron(kernel).partial_fit(make(X[:7]), y[:7], [0, 1, 2])
+        assert_allclose(outputs(model.partial_fit(other(X[7:]), y[7:]), make(Y)), expected)
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.parametrize("order", [1, -1])
+def test_batches_of_strings_in_a_column_and_in_a_list(order):
+    words, kernel = np.array(["".join("acgtu"[k] for k in row) for row in X]), kernels.Spectrum(1)
+    first, second = [list, lambda part: pd.DataFrame({"word": part})][::order]
+    model = mercer.KernelPerceptron(kernel).partial_fit(first(words[:7]), y[:7], [0, 1, 2])
+    found = outputs(model.partial_fit(second(words[7:]), y[7:]), words)
+    assert_allclose(found, in_two_batches(kernel, list, words, words))
+
+
+def test_fields_of_records_by_name():
+    table = np.rec.fromarrays([["ab", "a"], [1.0, 3]], names=["word", "size"])
+    assert_array_equal(kernels.Spectrum(1).on("word")(table), [[2, 1], [1, 1]])
+    model = mercer.KernelRidge(kernel=kernels.Linear().on("size")).fit(table, [1, 2])
+    assert_allclose(model.coef_, [0, 7 / 11])
+
+
+@each(COLUMNS_OF_ROWS)
+def test_long_integers_in_a_column_of_rows(make):
+    assert_allclose(kernels.Gaussian(0.2)(make(X + 2**60)), kernels.Gaussian(0.2)(X))
+
+
+def test_length_scales_of_a_column_of_rows():
+    frame, gaussian = pd.DataFrame({"row": list(X)}), kernels.Gaussian(0.1)
+    for kernel in gaussian.scaled([1, 2, 3]).on("row"), gaussian.on("row").scaled([1, 2, 3]):
+        assert_allclose(kernel(frame), gaussian(X / [1, 2, 3]))
+    assert_allclose(gaussian.on("row").scaled([2, 5])(frame.assign(other=1)), gaussian(X / 2))
+
+
+def test_a_float32_parameter_raises_no_warning(recwarn):
+    assert_allclose(kernels.Matern(np.full(3, 2, np.float32))(X), kernels.Matern(2)(X))
+    assert not recwarn
 
 
 DAY, HOURS = np.timedelta64(1, "D"), np.timedelta64(24, "h")
@@ -367,3 +424,52 @@ def test_a_function_gets_the_same_samples_whatever_kernels_stand_beside_it():
     parts = kernels.Linear().weighted(lambda X: X.std(axis=1)), kernels.Linear().on("a")
     assert_allclose(sum(parts)(frame), parts[0](frame) + parts[1](frame))
     assert sum(parts)(frame)[0, 0] == 11
+
+
+@each(DENSE | {"records": records, "list of Series": lambda X: list(map(pd.Series, X))})
+def test_a_function_gets_rows_of_numbers_as_arrays(make):
+    assert_array_equal(mercer.gram(make(X), kernel=lambda a, b: a @ b), X @ X.T)
+
+
+class Bag(list):
+    pass
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        [pd.DataFrame(X), pd.DataFrame(X)],
+        [pd.DataFrame(X), pd.DataFrame(X[:, :2])],
+        [X, X[:, :2]],
+        [Tensor(X), Tensor(X)],
+        [Bag([1, 2]), Bag([3, 4])],
+    ],
+)
+def test_functions_get_tables_and_other_objects_as_given(samples):
+    def is_given(sample):
+        return float(any(sample is own for own in samples))
+
+    composed = kernels.Linear().compose(lambda items: [[is_given(item)] for item in items])
+    assert_array_equal(composed(samples), 1)
+    assert_array_equal(mercer.gram(samples, kernel=lambda a, b: is_given(a) * is_given(b)), 1)
+
+
+@each(TENSORS)
+def test_a_block_function_may_return_a_tensor(make):
+    assert_array_equal(kernels.Custom(lambda A, B: make(A @ B.T))(X), X @ X.T)
+
+
+def test_a_lone_row_is_not_taken_for_samples():
+    model = mercer.KernelRidge(kernel=lambda a, b: np.sum(np.multiply(a, b))).fit(X, y)
+    with pytest.raises(ValueError, match="X must be a 2D array of rows"):
+        model.predict(X[0])
+
+
+@pytest.mark.parametrize("times", [pd.to_datetime(["2020", "2021"]), pd.to_timedelta([1, 2], "D")])
+def test_times_of_any_unit_are_the_same_categories_tokens_and_labels(times):
+    fine, coarse = (pd.Series(times.as_unit(unit)) for unit in ("ns", "s"))
+    assert_array_equal(kernels.Overlap()(fine.to_frame(), coarse.to_frame()), np.eye(2))
+    assert list(kernels.Bayesian.from_labels(fine.to_frame(), [0, 1]).posteriors[0]) == list(times)
+    assert_array_equal(kernels.Spectrum(1)([fine, list(coarse)]), 2)
+    edge = 1 - np.eye(2)
+    assert_array_equal(kernels.WeisfeilerLehman(1)([(edge, fine), (edge, list(coarse))]), 4)

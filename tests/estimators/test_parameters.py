@@ -169,3 +169,45 @@ def test_the_source_of_every_public_name_can_be_read(module):
     for name in module.__all__:
         if not inspect.ismodule(member := getattr(module, name)):
             assert f" {name}" in inspect.getsource(member)
+
+
+def test_a_search_cannot_set_a_relative_gamma_beside_gamma():
+    model = mercer.KernelRidge(kernel=kernels.Gaussian(1)).set_params(kernel__relative_gamma=3)
+    with pytest.raises(ValueError, match="only one of gamma, sigma and relative_gamma"):
+        model.fit(X, y)
+
+
+def test_a_stored_gaussian_drops_the_relative_gamma_that_it_ignored():
+    stored = object.__new__(kernels.Gaussian)
+    stored.__setstate__(vars(kernels.Gaussian(0.5)) | {"relative_gamma": 3})  # format 1
+    assert_allclose(sklearn.clone(stored)(X), rbf_kernel(X, gamma=0.5))
+
+
+def test_scale_sees_the_last_digits_of_long_integers():
+    steps = 10 * np.arange(16).reshape(8, 2)
+    for form in np.asarray, sparse.csr_array:
+        model = mercer.KernelPCA(1, kernel="rbf", gamma="scale").fit(form(2**60 + steps))
+        assert_allclose(model.kernel_.gamma, 1 / (2 * steps.var()))
+
+
+def test_columns_of_two_other_classes_are_not_taken_for_indicators():
+    with pytest.raises(ValueError, match="must hold 0 and 1"):
+        mercer.KernelRidgeClassifier().fit(X, 1 + (X > 0))
+
+
+def test_fit_predict_passes_the_labels_to_bayesian():
+    labels = np.arange(12) % 2
+    model = mercer.KernelKMeans(2, kernel=kernels.Bayesian(), random_state=0)
+    clusters = model.fit_predict(labels[:, None], labels)
+    assert_array_equal(clusters == clusters[1], labels)
+
+
+def test_a_formula_from_a_mixin_inherits_no_shortcut():
+    class Doubled:
+        def formula(self, pair):
+            return 2 * pair.dot()
+
+    class Twice(Doubled, kernels.Linear):
+        pass
+
+    assert_allclose(geometry.distances([[0]], [[3]], kernel=Twice(), squared=True), 18)

@@ -16,7 +16,7 @@ from scipy import sparse
 from mercer._api import centering
 from mercer._data.containers import as_array
 from mercer._data.floats import float_type
-from mercer._data.tables import as_table
+from mercer._data.tables import as_cells
 from mercer._matrix.centering import centered_diagonals, mean_offsets
 from mercer._matrix.dask import is_dask
 from mercer._matrix.dask.task import in_task, prepared
@@ -76,7 +76,7 @@ def _in_bands(kernel: Kernel, data: Any, name: str, is_table: bool) -> Any:
     if not is_dask(data):
         data = kernel._samples(data, name).copy().data
         if isinstance(data, list) and is_table and not kernel._reads_objects:
-            data = as_table(data, object)
+            data = as_cells(data)
         elif isinstance(data, list):
             data = np.fromiter(data, object, len(data))
         elif not sparse.issparse(data):

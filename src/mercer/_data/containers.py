@@ -4,6 +4,7 @@ No other module asks which library a container comes from, and none of those is 
 """
 
 from collections.abc import Hashable
+from numbers import Real
 from typing import Any
 
 import narwhals
@@ -14,6 +15,7 @@ from sklearn.utils import _safe_indexing
 from mercer._types import Array, Indices
 
 Names = tuple[Hashable, ...]
+NUMBER_KINDS = "biuf"
 
 
 def is_tensor(data: Any) -> bool:
@@ -30,12 +32,57 @@ def is_array_like(data: Any) -> bool:
 
 def as_array(data: Any) -> Array:
     """The values, in their own type where NumPy has it."""
-    if is_tensor(data):
-        data = data.detach()
-        data = data.double() if str(data.dtype).endswith("bfloat16") else data
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         return np.from_dlpack(data)
-    return np.asarray(data)
+    if is_pandas(data) and data.ndim == 1 and data.dtype.kind in "mM":
+        return np.asarray(data, object)  # NumPy's nanoseconds would go on as bare integers
+    return np.asarray(_detached(data))
+
+
+def as_objects(data: Any) -> Array:
+    """Nested lists as an array in which each cell keeps its own type."""
+    return np.array(_detached(data), object)
+
+
+def _detached(data: Any) -> Any:
+    """NumPy reads no tensor that has gradients, or is of bfloat16."""
+    if is_tensor(data):
+        return data.detach().double() if str(data.dtype).endswith("bfloat16") else data.detach()
+    if isinstance(data, list | tuple) and data and is_tensor(data[0]):
+        return list(map(as_array, data))
+    return data
+
+
+def as_targets(values: Any) -> Array:
+    """Classes, targets or weights, in the types that scikit-learn's checks know."""
+    return _unboxed(np.asarray(values) if is_pandas(values) else as_array(values))
+
+
+def is_records(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.names is not None
+
+
+def as_matrix(table: Any) -> Any:
+    """An array with a column for each of the table's. A sparse one stays so."""
+    if sparse.issparse(table):
+        return table
+    if is_records(table):
+        return np.column_stack(_in_one_type(table_columns(table)))
+    return _unboxed(as_array(table))
+
+
+def _unboxed(array: Array) -> Array:
+    """Objects that are all numbers, in a numeric type."""
+    if array.dtype == object and all(isinstance(cell, Real | np.bool_) for cell in array.flat):
+        return np.array(array.tolist()).reshape(array.shape)
+    return array
+
+
+def _in_one_type(arrays: list[Array]) -> list[Array]:
+    """NumPy would turn numbers beside text into text."""
+    kinds = {array.dtype.kind for array in arrays}
+    is_alike = len(kinds) == 1 or kinds <= set(NUMBER_KINDS)
+    return arrays if is_alike else [array.astype(object) for array in arrays]
 
 
 def as_parameter(value: Any) -> Any:
@@ -69,12 +116,12 @@ def column_types(data: Any) -> set[Any]:
 def table_columns(data: Any) -> list[Array]:
     """Each column in its own type, as one type for all could round or merge values."""
     if is_pandas(data) and data.ndim == 2:
-        return [np.asarray(column) for _, column in data.items()]
+        return [as_array(column) for _, column in data.items()]
     if (frame := _as_frame(data)) is not None:
         return [column.to_numpy() for column in frame.iter_columns()]
     if sparse.issparse(data):
         return list(data.toarray().T)
-    table = as_array(data) if is_array_like(data) else np.array(data, object)
+    table = as_array(data) if is_array_like(data) else as_objects(data)
     if table.dtype.names:
         return [table[name] for name in table.dtype.names]
     return list(table.T) if table.ndim == 2 else []
@@ -90,29 +137,59 @@ def take_rows(data: Any, index: Indices) -> Any:
 
 def take_columns(data: Any, places: Any) -> Any:
     """Those at a slice, positions or a mask, in the same kind of container."""
+    if is_records(data):
+        return data[np.array(data.dtype.names)[places].tolist()]
     if (frame := _as_frame(data)) is None:
         return _safe_indexing(data, places, axis=1)
     return frame[:, np.arange(frame.shape[1])[places].tolist()].to_native()
 
 
 def joined_rows(first: Any, second: Any) -> Any:
-    """Two collections of samples as one."""
-    if sparse.issparse(first) or sparse.issparse(second):
-        return sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
-    if hasattr(first, "columns") and hasattr(second, "columns"):
-        frames = [narwhals.from_native(frame, eager_only=True) for frame in (first, second)]
-        if type(first) is not type(second):
-            frames[1] = narwhals.from_dict(
-                frames[1].to_dict(as_series=False), backend=frames[0].implementation
-            )
-        return narwhals.concat(frames).to_native()
+    """Two collections of samples as one, with the column names of the first."""
+    parts = first, second
+    widths = {table_width(part) for part in parts}
+    if widths == {1, None} and any(len(table_columns(part)) != 1 for part in parts):
+        # One column, beside a plain sequence, holds a sample in each cell.
+        return [
+            x for part in parts for x in (table_columns(part)[0] if table_width(part) else part)
+        ]
+    if (names := column_names(first)) is not None:
+        return _joined_tables(first, second, names)
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack([sparse.csr_array(as_matrix(part)) for part in parts], format="csr")
     if isinstance(first, np.ndarray) and first.ndim == 2:
-        return np.concatenate([first, as_array(second)])
-    return [
-        row
-        for part in (first, second)
-        for row in (as_array(part) if hasattr(part, "columns") else part)
-    ]
+        rest = np.column_stack(_in_one_type(table_columns(second)))
+        return np.concatenate(_in_one_type([first, rest]))
+    if column_names(second) is not None:
+        second = map(list, zip(*table_columns(second), strict=True))
+    return [*first, *second]
+
+
+def table_width(data: Any) -> int | None:
+    """None, unless it is a table."""
+    shape: tuple[int, ...] = getattr(data, "shape", ())
+    if len(shape) == 2:
+        return shape[1]
+    return len(data.dtype.names) if is_records(data) else None
+
+
+def _joined_tables(first: Any, second: Any, names: Names) -> Any:
+    if type(first) is type(second) and not is_records(first):
+        frames = [narwhals.from_native(frame, eager_only=True) for frame in (first, second)]
+        if frames[0].schema == frames[1].schema:
+            return narwhals.concat(frames).to_native()
+    if len(more := table_columns(second)) != len(names):
+        raise ValueError(f"X has {len(more)} columns, but the samples before it had {len(names)}.")
+    pairs = zip(table_columns(first), more, strict=True)
+    columns = [np.concatenate(_in_one_type(list(pair))) for pair in pairs]
+    if is_records(first):
+        return np.rec.fromarrays(
+            columns, [(n, c.dtype) for n, c in zip(names, columns, strict=True)]
+        )
+    cells = [column.tolist() if column.dtype == object else column for column in columns]
+    backend = narwhals.get_native_namespace(first)
+    by_name: dict[Any, Any] = dict(zip(names, cells, strict=True))
+    return narwhals.from_dict(by_name, backend=backend).to_native()
 
 
 def _as_frame(data: Any) -> narwhals.DataFrame[Any] | None:

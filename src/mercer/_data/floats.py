@@ -9,12 +9,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from mercer._data.containers import as_array, column_names, column_types, is_pandas, table_columns
+from mercer._data.containers import (
+    NUMBER_KINDS,
+    as_array,
+    as_objects,
+    column_names,
+    column_types,
+    is_pandas,
+    table_columns,
+)
 from mercer._engine.copying import copied
 from mercer._types import Array
 
 WHOLE_LIMIT = 2.0**53  # from here on, float64 skips whole numbers
-NUMBER_KINDS = "biuf"
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _LENIENT = {"accept_sparse": "csr", "ensure_min_samples": 0, "ensure_all_finite": False}
@@ -60,8 +67,10 @@ def exact_table(data: Any) -> Any:
     if sparse.issparse(data):
         return sparse.csr_array(data)
     if hasattr(data, "shape") and column_names(data) is None:
-        return as_array(data)
-    return np.column_stack([column.astype(object) for column in table_columns(data)])
+        table = as_array(data)
+    else:
+        table = np.column_stack([column.astype(object) for column in table_columns(data)])
+    return np.array(list(map(as_objects, table.flat))) if _is_row(table.flat[0]) else table
 
 
 def rounded_off(exact: Array) -> Array:
@@ -100,7 +109,7 @@ def _stacked(data: Any, name: str) -> Array:
     try:
         array = as_array(data)
         if array.dtype == object and array.ndim == 1 and len(array) and _is_row(array[0]):
-            return np.array(array.tolist())
+            return as_array(array.tolist())
     except ValueError as error:
         raise ValueError(f"The rows of {name} must be numbers of one length: {error}") from None
     return array

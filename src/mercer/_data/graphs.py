@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from mercer._data.adjacency import GraphReader
-from mercer._data.containers import as_array, column_names, is_array_like
-from mercer._data.floats import NUMBER_KINDS, as_floats
+from mercer._data.containers import NUMBER_KINDS, as_array, column_names, is_array_like
+from mercer._data.floats import as_floats
 from mercer._data.snapshot import is_networkx
 from mercer._engine.interning import Vocabulary
 from mercer._types import Array

@@ -106,9 +106,7 @@ class Rows:
 def _remainders(data: Any, values: Any) -> Any:
     if all(getattr(dtype, "kind", "") == "f" for dtype in column_types(data)):
         return None
-    if (exact := exact_table(data)).shape != values.shape:  # one column held whole rows
-        return None
-    if not sparse.issparse(exact):
+    if not sparse.issparse(exact := exact_table(data)):
         remainders = rounded_off(exact)
         remainders = sparse.csr_array(remainders) if sparse.issparse(values) else remainders
     else:

@@ -5,24 +5,55 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mercer._data.containers import as_array, column_names, is_array_like, table_columns
+from mercer._data.containers import (
+    as_array,
+    as_objects,
+    column_names,
+    is_array_like,
+    table_columns,
+    table_width,
+)
 from mercer._data.samples import Samples
 
 
-def as_table(data: Any, other_type: type | None = None) -> Any:
-    """Lists of numbers become an array. Other lists do too, if given the type for that."""
+def as_table(data: Any) -> Any:
+    """Equally long lists or arrays of numbers become one array. All else stays as it is."""
+    if not isinstance(data, list) or not all(map(_is_plain_row, data)):
+        return data
+    if len(set(map(len, data))) != 1:
+        return data
+    try:
+        cells = as_objects(data)
+    except ValueError:  # they hold arrays of unequal shapes
+        return data
+    if not all(isinstance(cell, int | float | np.number | np.bool_) for cell in cells.flat):
+        return data
+    numbers = np.array(data)
+    return numbers if (numbers == cells).all() else cells  # identifiers stay whole
+
+
+def _is_plain_row(row: Any) -> bool:
+    return type(row) is list or (isinstance(row, np.ndarray) and row.ndim > 0)
+
+
+def as_cells(data: Any) -> Any:
+    """As `as_table`, but any other list becomes an array of objects."""
+    table = as_table(data)
+    return as_objects(table) if isinstance(table, list) else table
+
+
+def with_rows_joined(data: Any) -> Any:
+    """As `as_table`, where a row may also be a tuple, a Series or a tensor."""
     if not isinstance(data, list):
         return data
-    if all(map(_is_row, data)) and len(set(map(len, data))) == 1:
-        cells = np.array(data, dtype=object)
-        if all(isinstance(cell, int | float | np.number | np.bool_) for cell in cells.flat):
-            numbers = np.array(data)
-            return numbers if (numbers == cells).all() else cells  # identifiers stay whole
-    return data if other_type is None else np.array(data, dtype=other_type)
+    table = as_table(list(map(_as_plain_row, data)))
+    return data if isinstance(table, list) else table
 
 
-def _is_row(row: Any) -> bool:
-    return isinstance(row, list) or (is_array_like(row) and len(getattr(row, "shape", ())) > 0)
+def _as_plain_row(row: Any) -> Any:
+    if isinstance(row, tuple):
+        return list(row)
+    return as_array(row) if is_array_like(row) and len(getattr(row, "shape", ())) == 1 else row
 
 
 def as_list(samples: Samples) -> list[Any]:
@@ -32,7 +63,7 @@ def as_list(samples: Samples) -> list[Any]:
         return data
     is_frame = column_names(data) is not None
     # One column, such as `on` selects, holds a sample in each cell.
-    if data.shape[1:] == (1,) and not sparse.issparse(data):
+    if table_width(data) == 1 and not sparse.issparse(data):
         cells = table_columns(data)[0]
         if cells.dtype.kind in "OSTU" or cells.ndim > 1:
             return list(cells.tolist())

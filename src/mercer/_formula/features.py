@@ -14,8 +14,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from mercer._data.containers import table_width
 from mercer._data.samples import Samples
-from mercer._data.tables import as_table
+from mercer._data.tables import as_cells
 from mercer._formula.pair import Pair
 from mercer._runtime import rates
 from mercer._types import Array, Indices
@@ -203,8 +204,7 @@ class OfColumns(_LinearMap):
         return self._whole.root is samples.root and self._inner.is_linear_in(self._selection)
 
     def slopes(self, weights: Array) -> Array | float:
-        table = as_table(self._whole.data, object)
-        slopes = np.zeros((table.shape[1], weights.shape[1]))
+        slopes = np.zeros((table_width(as_cells(self._whole.data)) or 0, weights.shape[1]))
         np.add.at(slopes, np.arange(len(slopes))[self._places], self._inner.slopes(weights))
         return slopes
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
+from mercer._data.containers import as_objects, table_width
 from mercer._data.samples import Samples
 from mercer._engine.simd.loops import Term
 from mercer._engine.source import Source
@@ -250,8 +251,9 @@ class Pair:
     def scaled(self, scales: Array | float) -> "Pair":
         # A frame may have columns that are not numbers, and that the kernel never reads.
         data = self.x.root.data
-        shape = getattr(data, "shape", None) or np.array(data, object).shape
-        count = shape[1] if len(shape) == 2 else self.n_features
+        count = table_width(as_objects(data) if isinstance(data, list) else data)
+        if count is None or count == 1:  # one column may hold a whole row in each cell
+            count = self.n_features
         if np.size(scales) not in (1, count):
             raise ValueError(f"There are {np.size(scales)} length scales for {count} features.")
         combined = np.full(count, scales, dtype=float)

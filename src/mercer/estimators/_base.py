@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer._data.containers import as_parameter
-from mercer._data.samples import Identity, Samples, result_type
+from mercer._data.containers import as_parameter, is_records, table_width
+from mercer._data.samples import Identity, Samples, require_same_names, result_type
 from mercer._formula.pair import Pair
 from mercer._matrix.dask import gathered, placed
 from mercer._matrix.expansion import Expansion
@@ -265,18 +265,27 @@ class KernelEstimator(Versioned, BaseEstimator):
         samples = kernel._samples(gathered(X), "X")
         if not len(samples):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
-        shape: tuple[int, ...] = getattr(samples.data, "shape", ())
-        names = samples.columns
-        if len(shape) != 2 or self._has_features(shape[1], names):
+        width, names = table_width(samples.data), samples.columns
+        if width is None or self._has_features(width, names):
             return samples
         if names is None and kernel._reads_objects:
             return samples
-        if reset and names is None:
-            self.n_features_in_ = shape[1]
-        if not self._has_features(shape[1], names):
-            named = samples.data if names is None else X
-            validate_data(self, named, reset=reset, skip_check_array=True)
+        is_frame = names is not None and not is_records(X)
+        if is_records(X):  # scikit-learn does not read their names
+            self._check_record_names(samples, reset)
+        if is_frame or not reset:
+            table = X if is_frame else np.empty((0, width))
+            validate_data(self, table, reset=reset, skip_check_array=True)
+        if reset:
+            self.n_features_in_ = width
         return samples
+
+    def _check_record_names(self, samples: Samples, reset: bool) -> None:
+        if reset:
+            self.feature_names_in_ = np.array(samples.columns, object)
+        elif hasattr(self, "feature_names_in_"):
+            fitted = Samples(None, "the training data", tuple(self.feature_names_in_))
+            require_same_names(samples, fitted)
 
     def _has_features(self, count: int, names: Any) -> bool:
         """Whether they are the fitted ones. scikit-learn's check takes as long as a prediction."""

@@ -1,6 +1,5 @@
 """Checked targets, labels and sample weights, and the coding of classes."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import _check_sample_weight
 
-from mercer._data.containers import as_array, as_parameter
+from mercer._data.containers import as_parameter, as_targets
 from mercer._data.floats import as_floats
 from mercer._matrix.dask import gathered
 from mercer._types import Array, Indices
@@ -40,17 +39,16 @@ def checked_indicators(y: Any, count: int) -> Array | None:
     if table.ndim != 2 or table.shape[1] < 2 or not is_multilabel(table):
         return None
     _require_length(table, count)
-    return np.asarray(table > 0 if table.min() < 0 else table != 0, int)
+    if not np.isin(table, (-1, 1) if table.min() < 0 else (0, 1)).all():
+        raise ValueError(
+            f"A y of several columns must hold 0 and 1, or -1 and 1, not {np.unique(table)}."
+        )
+    return np.asarray(table > 0, int)
 
 
 def _unboxed(values: Any) -> Any:
     values = gathered(values)
-    if sparse.issparse(values):
-        return values
-    array = as_array(values)
-    if array.dtype == object and all(isinstance(cell, Real | np.bool_) for cell in array.flat):
-        return np.array(array.tolist())
-    return array
+    return values if sparse.issparse(values) else as_targets(values)
 
 
 def _are_plain_labels(y: Any) -> bool:

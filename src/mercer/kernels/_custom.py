@@ -9,10 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
-from mercer._data.containers import as_array
-from mercer._data.floats import NUMBER_KINDS
+from mercer._data.containers import NUMBER_KINDS, as_array, as_matrix, is_records
 from mercer._data.samples import Samples
-from mercer._data.tables import as_list, as_table
+from mercer._data.tables import as_list, with_rows_joined
 from mercer._engine.source import Callback, Gathered, Source, Stored
 from mercer._formula.expression import Expression
 from mercer._formula.pair import Pair
@@ -74,7 +73,7 @@ class Custom(Kernel):
             left = self._block(pair.x, rows)
             right = left if pair.symmetric and rows == cols else self._block(pair.y, cols)
             values = self.f(left, right)
-            values = np.asarray(values.toarray() if sparse.issparse(values) else values)
+            values = as_array(values.toarray() if sparse.issparse(values) else values)
             shape = rows.stop - rows.start, cols.stop - cols.start
             if values.shape != shape:
                 raise ValueError(
@@ -134,15 +133,18 @@ def _each_sample(block: Any) -> list[Any]:
 
 def _as_rows(samples: Samples) -> Any:
     """A table as an array of its own type, as scikit-learn gives it to a function. Else a list."""
-    table = as_table(samples.data)
-    if len(getattr(table, "shape", ())) < 2:
+    table = with_rows_joined(samples.data)
+    if len(getattr(table, "shape", ())) < 2 and not is_records(table):
         return as_list(samples)
-    table = table if sparse.issparse(table) else as_array(table)
-    if table.dtype == object and all(isinstance(cell, Real | np.bool_) for cell in table.flat):
-        table = np.array(table.tolist()).reshape(table.shape)
+    table = as_matrix(table)
     if table.dtype.kind in NUMBER_KINDS + "cmM" and table.ndim == 2:
         _ = samples.rows  # refuses NaN, and dates
     return table
+
+
+def _holds_single_numbers(samples: Samples) -> bool:
+    """As a lone row does, which a function of two rows would broadcast without complaint."""
+    return isinstance(samples.data, list) and len(samples) > 0 and isinstance(samples.data[0], Real)
 
 
 def _as_rows_or_objects(pair: Pair) -> Pair:
@@ -150,6 +152,11 @@ def _as_rows_or_objects(pair: Pair) -> Pair:
     rows = pair.remade("as rows", _as_rows)
     x, y = (getattr(side.root.data, "shape", None) for side in (rows.x, rows.y))
     if x is None or y is None:
+        for shape, other in (x, rows.y.root), (y, rows.x.root):
+            if shape and shape[1] > 1 and _holds_single_numbers(other):
+                raise ValueError(
+                    f"{other.name} must be a 2D array of rows, like the other samples."
+                )
         return pair.remade("as objects", as_list)
     if x[1:] != y[1:]:
         raise ValueError(f"{pair.x.name} has {x[1]} features, but {pair.y.name} has {y[1]}.")

@@ -29,7 +29,10 @@ def number(description: str, test: Callable[[Any], bool]) -> Domain:
 
 def each(domain: Domain) -> Domain:
     def contains(value: Any) -> bool:
-        return np.ndim(value) == 1 and len(value) > 0 and all(map(domain.contains, value))
+        if np.ndim(value) != 1 or not len(value):
+            return False
+        # The domain's limits would overflow in float32.
+        return all(map(domain.contains, value.tolist() if isinstance(value, np.ndarray) else value))
 
     return domain | Domain("one for each feature", contains)
 

@@ -1,14 +1,15 @@
 """Kernels that change the samples before another kernel sees them."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from mercer._data.containers import take_columns
+from mercer._data.containers import table_width, take_columns
 from mercer._data.samples import Identity, Samples
-from mercer._data.tables import as_table
+from mercer._data.tables import as_cells
 from mercer._formula import features
 from mercer._formula.expression import Expression
 from mercer._formula.features import Features
@@ -155,15 +156,21 @@ class OnColumns(InputMap):
 
         def select(samples: Samples) -> Any:
             try:
-                return take_columns(as_table(samples.data, object), self._places(samples))
+                return take_columns(as_cells(samples.data), self._places(samples))
             except IndexError as error:
                 raise ValueError(
                     f"{samples.name} lacks the columns {columns!r}: {error}"
                 ) from error
 
         key = "columns", repr(columns)
-        scales = None if pair.scales is None else pair.scales[self._places(pair.x.root)].copy()
+        scales = pair.scales
+        if scales is not None and table_width(pair.x.root.data) != 1:
+            scales = scales[self._places(pair.x.root)].copy()
         selected: Pair = pair.once(key, lambda: pair.remade(key, select, scales))
+        if scales is not None and self.kernel.requires_vector_input:
+            # The scale of a column that holds rows goes to each of their features.
+            spread = functools.partial(Pair(selected.x, selected.y).scaled, scales)
+            return pair.once((key, "spread"), spread)
         return selected
 
     def _explicit_features(self, pair: Pair) -> Features | None:

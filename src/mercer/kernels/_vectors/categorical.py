@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from mercer._data.containers import as_array, table_columns
-from mercer._data.floats import NUMBER_KINDS, WHOLE_LIMIT
+from mercer._data.containers import NUMBER_KINDS, as_objects, as_targets, table_columns
+from mercer._data.floats import WHOLE_LIMIT
 from mercer._data.samples import Identity, Samples
 from mercer._engine.interning import as_label
 from mercer._engine.simd.loops import Term
@@ -31,7 +31,7 @@ def _columns(samples: Samples) -> list[Column]:
         if np.ma.is_masked(root.data):
             raise ValueError(f"Input {root.name} has masked values. Give them a category.")
         if not (columns := table_columns(root.data)):
-            shape = getattr(root.data, "shape", None) or np.array(root.data, object).shape
+            shape = getattr(root.data, "shape", None) or as_objects(root.data).shape
             raise ValueError(
                 f"{root.name} must have a row for each sample and a column for each feature, "
                 f"but its shape is {tuple(shape)}."
@@ -168,7 +168,7 @@ class Bayesian(Positive):
         y : array-like of shape (len(X),)
             The classes.
         """
-        samples, labels = Samples.check(X, "X", as_vectors=False), column_or_1d(as_array(y))
+        samples, labels = Samples.check(X, "X", as_vectors=False), column_or_1d(as_targets(y))
         check_consistent_length(np.empty(len(samples)), labels)
         return cls()._learnt(Pair(samples, samples), labels, np.ones(len(labels)))
 
