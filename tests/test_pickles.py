@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -225,6 +226,18 @@ def test_stored_objects_give_their_stored_results(path, centering, monkeypatch):
             # float32 results keep their own contract, on whichever CPU they are computed.
             rtol, atol = (1e-5, 1e-5) if np.result_type(wanted) == np.float32 else (1e-9, 1e-11)
             np.testing.assert_allclose(actual, wanted, rtol, atol, err_msg=repr(stored))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_stored_kernels_read_their_input_as_they_did():
+    """Release 0.2.0 wrote it: `weighted` beside and under `on`, and trees with unlabelled roots."""
+    stored = pickle.loads((FOLDER.parent / "data" / "input-0.2.0.pickle").read_bytes())
+    for cases in stored, pickle.loads(pickle.dumps(stored)):
+        for kernel, expected in cases["kernels"]:
+            np.testing.assert_allclose(kernel(pd.DataFrame(cases["table"])), expected, 1e-12)
+        for model, expected in cases["models"]:
+            method = model.predict if hasattr(model, "predict") else model.transform
+            np.testing.assert_allclose(method(cases["trees"][::-1]), expected, atol=1e-11)
 
 
 def test_pickles_name_only_public_modules():

@@ -1,10 +1,13 @@
 """Opens the pickles of earlier releases. Nothing else knows how those were laid out.
 
-Format 1 (releases 0.1 and 0.2) differs in two ways. `GramOperator` and the classes of `geometry`
+Format 1 (releases 0.1 and 0.2) differs in three ways. `GramOperator` and the classes of `geometry`
 name private modules. And models with an intercept or a centre hold a constant that goes with that
-release's formula for centering, which `_centering_formula` therefore keeps.
+release's formula for centering, which `_centering_formula` therefore keeps. And two kinds of input
+were read differently, so their kernels are rewritten to give the same values.
 """
 
+import copy
+import dataclasses
 import functools
 import sys
 import types
@@ -15,6 +18,7 @@ import numpy as np
 from mercer import _matrix, geometry, kernels
 from mercer._api.operator import GramOperator
 from mercer._data.samples import Samples
+from mercer._data.tables import as_list
 from mercer._formula.expression import Expression, constant
 from mercer._formula.pair import Pair
 from mercer._matrix.gram import Gram
@@ -27,8 +31,12 @@ from mercer.estimators._discriminant import KernelDiscriminantAnalysis
 from mercer.estimators._kmeans import KernelKMeans
 from mercer.estimators._pca import KernelPCA
 from mercer.estimators._ridge import RidgeModel
+from mercer.kernels._algebra.arithmetic import Binary
 from mercer.kernels._algebra.input_maps import InputMap
 from mercer.kernels._custom import Precomputed
+from mercer.kernels._structured.trees import TreeKernel
+
+_ROOT_LABEL = b""  # which no tree of text has
 
 
 class _StoredSamples(NamedTuple):
@@ -59,11 +67,76 @@ def _from_format_1(kind: type, state: State) -> State:
         return {"kernel": state["kernel"], "terms": [(x.data, coef) for x, coef in state["_terms"]]}
     if issubclass(kind, kernels.Gaussian) and (state["gamma"], state["sigma"]) != (None, None):
         return state | {"relative_gamma": 1.0}  # it was ignored beside them
+    if issubclass(kind, InputMap | Binary):
+        _keep_frames_for_weights(kind, state)
     if "kernel_" in state:
+        _keep_unlabelled_roots(state)
         for base, upgrade in _FITTED_MODELS.items():
             if issubclass(kind, base):
                 upgrade(state)
     return state
+
+
+def _keep_frames_for_weights(kind: type, state: State) -> None:
+    """Beside or under a kernel that takes any samples, `weighted` gave its function those."""
+
+    def rewritten(kernel: kernels.Kernel) -> kernels.Kernel:
+        if not kernel.requires_vector_input:  # it has been through this already
+            return kernel
+        kernel.__dict__.update({name: rewritten(part) for name, part in kernel._parts.items()})
+        if isinstance(kernel, kernels.Weighted):
+            return kernel.kernel * kernels.Constant(1.0, "fixed").weighted(kernel.f)
+        return kernel
+
+    whole: kernels.Kernel = object.__new__(kind)
+    whole.__dict__.update(state)
+    if not whole.requires_vector_input:
+        state.update(
+            {
+                name: rewritten(copy.deepcopy(part))
+                for name, part in whole._parts.items()
+                if _holds(part, kernels.Weighted)
+            }
+        )
+
+
+def _holds(kernel: kernels.Kernel, kind: type) -> bool:
+    return isinstance(kernel, kind) or any(_holds(part, kind) for part in kernel._parts.values())
+
+
+def _keep_unlabelled_roots(state: State) -> None:
+    """A model that was trained on nested trees with such roots goes on counting them."""
+
+    def rewritten(kernel: kernels.Kernel, pair: Pair) -> kernels.Kernel:
+        if isinstance(kernel, TreeKernel):
+            return kernel.compose(label_roots) if any(map(_is_wrapped, as_list(pair.x))) else kernel
+        pair = kernel._map(pair) if isinstance(kernel, InputMap) else pair
+        return dataclasses.replace(
+            kernel,
+            **{
+                name: rewritten(part, pair)
+                for name, part in kernel._parts.items()
+                if _holds(part, TreeKernel)
+            },
+        )
+
+    kept = state.keys() & {"X_fit_", "support_vectors_", "components_"}
+    if kept and _holds(state["kernel_"], TreeKernel):
+        samples = Samples(state[kept.pop()], "the training data")
+        state["kernel_"] = rewritten(state["kernel_"], Pair(samples, samples))
+
+
+def _is_wrapped(tree: Any) -> bool:
+    if not isinstance(tree, list | tuple):
+        return False
+    label, *children = [tree.label(), *tree] if hasattr(tree, "label") else tree
+    return isinstance(label, str) and not label and len(children) == 1
+
+
+def label_roots(trees: Any) -> list[Any]:
+    """Upgraded models name this function in their pickles, so it must stay here."""
+    trees = as_list(Samples(trees, "X"))
+    return [(_ROOT_LABEL, tree[-1]) if _is_wrapped(tree) else tree for tree in trees]
 
 
 def _ridge(state: State) -> None:

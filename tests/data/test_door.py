@@ -473,3 +473,13 @@ def test_times_of_any_unit_are_the_same_categories_tokens_and_labels(times):
     assert_array_equal(kernels.Spectrum(1)([fine, list(coarse)]), 2)
     edge = 1 - np.eye(2)
     assert_array_equal(kernels.WeisfeilerLehman(1)([(edge, fine), (edge, list(coarse))]), 4)
+
+
+@each(TENSORS)
+def test_an_operator_multiplies_tensors(make):
+    assert_allclose(mercer.GramOperator(X) @ make(1.0 * y), X @ X.T @ y)
+
+
+def test_a_lazy_frame_is_named():
+    with pytest.raises(TypeError, match=r"X is a lazy frame. Call its collect"):
+        mercer.gram(FRAMES["polars"](X).lazy())

@@ -72,6 +72,8 @@ def test_rules_for_gamma_work_wherever_a_name_is_taken(rule):
     for kind in ESTIMATORS:
         model = kind(**named, **few_components(kind)).fit(X, y)
         assert model.kernel_.gamma == pytest.approx(gamma(X))
+    features = mercer.Nystroem(kernel_params={"gamma": rule}, n_components=5).fit(X)
+    assert features.kernel_.gamma == pytest.approx(gamma(X))
     expected = rbf_kernel(Y, X, gamma(X))
     assert_allclose(mercer.gram(Y, X, **named), expected)
     assert_allclose(mercer.gram(sparse.csr_array(Y), sparse.csr_array(X), **named), expected)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
+from mercer._data.containers import as_array, is_tensor
 from mercer._data.samples import Samples, result_type
 from mercer._matrix.centering import centered
 from mercer._matrix.dask import placed
@@ -77,6 +78,10 @@ class GramOperator(Versioned, LinearOperator):
     @property
     def _matrix(self) -> Operator:
         return self._forms.in_own_precision
+
+    def dot(self, x: Any) -> Any:
+        """Multiply by an array, a tensor, a number or another operator, as ``A @ x`` does."""
+        return super().dot(as_array(x) if is_tensor(x) else x)
 
     def _matmat(self, V: Any) -> Array:
         V = np.asarray(V.toarray() if sparse.issparse(V) else V)

@@ -19,11 +19,12 @@ NUMBER_KINDS = "biuf"
 
 
 def is_tensor(data: Any) -> bool:
-    return hasattr(data, "detach")
+    return hasattr(type(data), "detach")
 
 
 def is_pandas(data: Any) -> bool:
-    return hasattr(data, "iloc")
+    """Asked first, as pandas is slow to say that it lacks any other attribute."""
+    return hasattr(type(data), "iloc")
 
 
 def is_array_like(data: Any) -> bool:
@@ -32,10 +33,12 @@ def is_array_like(data: Any) -> bool:
 
 def as_array(data: Any) -> Array:
     """The values, in their own type where NumPy has it."""
+    if is_pandas(data) and data.ndim == 2:
+        return np.asarray(data.to_numpy())
+    if is_pandas(data) and data.dtype.kind in "mM":
+        return np.asarray(data, object)  # NumPy's nanoseconds would go on as bare integers
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         return np.from_dlpack(data)
-    if is_pandas(data) and data.ndim == 1 and data.dtype.kind in "mM":
-        return np.asarray(data, object)  # NumPy's nanoseconds would go on as bare integers
     return np.asarray(_detached(data))
 
 
@@ -53,8 +56,20 @@ def _detached(data: Any) -> Any:
     return data
 
 
-def as_targets(values: Any) -> Array:
+def gathered(data: Any) -> Any:
+    """A Dask collection's values. Anything else stays as it is."""
+    return data.compute() if hasattr(type(data), "__dask_graph__") else data
+
+
+def require_unmasked(values: Any, name: str) -> None:
+    if np.ma.is_masked(values):
+        raise ValueError(f"Input {name} has masked values, which count as NaN.")
+
+
+def as_targets(values: Any) -> Any:
     """Classes, targets or weights, in the types that scikit-learn's checks know."""
+    if sparse.issparse(values := gathered(values)):
+        return values
     return _unboxed(np.asarray(values) if is_pandas(values) else as_array(values))
 
 
@@ -87,7 +102,7 @@ def _in_one_type(arrays: list[Array]) -> list[Array]:
 
 def as_parameter(value: Any) -> Any:
     """One number in any container as a Python number, and more of them as an array."""
-    if not is_array_like(value):
+    if isinstance(value, tuple) or type(value) in (float, int) or not is_array_like(value):
         return value
     array = as_array(value)
     return array.item() if not array.ndim else array if array is value else array.copy()
@@ -98,17 +113,19 @@ def column_names(data: Any) -> Names | None:
     if isinstance(data, np.ndarray):
         fields: Names | None = data.dtype.names
         return fields
+    if is_pandas(data):
+        return tuple(data.columns.tolist()) if data.ndim == 2 else None
     names = getattr(data, "column_names", None)  # Arrow's `columns` are the values
     names = getattr(data, "columns", None) if names is None else names
-    return None if names is None else tuple(names.tolist() if is_pandas(data) else names)
+    return None if names is None else tuple(names)
 
 
 def column_types(data: Any) -> set[Any]:
     """The dtypes that occur, in its library's terms. A list has None."""
+    if is_pandas(data) and data.ndim == 2:
+        return set(data.dtypes.values)
     if hasattr(data, "dtype"):
         return {data.dtype}
-    if is_pandas(data):
-        return set(data.dtypes.values)
     frame = _as_frame(data)
     return {None} if frame is None else set(frame.schema.dtypes())
 

@@ -86,16 +86,16 @@ def rounded_off(exact: Array) -> Array:
 
 def _numbers(data: Any, name: str, dtypes: set[Any]) -> Any:
     """A NumPy or SciPy array, of any shape and numeric type."""
-    if sparse.issparse(data):
+    if (type(data) is np.ndarray and data.dtype.kind in NUMBER_KINDS) or sparse.issparse(data):
         return data
     if isinstance(data, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(data), np.nan, _numbers(data.data, name, dtypes))
+    if all(map(_is_number, dtypes)) and (table := as_array(data)).dtype.kind in NUMBER_KINDS:
+        return table
     if not (names := column_names(data)):
         return _parsed(_stacked(data, name), name)
     if is_pandas(data) and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         return data.sparse.to_coo()
-    if all(map(_is_number, dtypes)) and (table := as_array(data)).dtype.kind in NUMBER_KINDS:
-        return table
     columns = table_columns(data)
     if len(columns) == 1:
         columns = [_stacked(columns[0], name)]
@@ -148,7 +148,7 @@ def _parsed(array: Array, name: str, label: Hashable = None) -> Array:
 def _is_number(dtype: Any) -> bool:
     if isinstance(dtype, np.dtype):
         return dtype.kind in NUMBER_KINDS
-    return hasattr(dtype, "is_numeric") and bool(dtype.is_numeric() or dtype.is_boolean())
+    return hasattr(dtype, "is_boolean") and bool(dtype.is_numeric() or dtype.is_boolean())
 
 
 def _precision(dtypes: set[Any]) -> type[np.floating[Any]]:

@@ -7,7 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from mercer._data.containers import Names, as_array, column_names, is_array_like, take_rows
+from mercer._data.containers import (
+    Names,
+    as_array,
+    column_names,
+    gathered,
+    is_array_like,
+    take_rows,
+)
 from mercer._data.floats import exact_table, float_type
 from mercer._data.rows import Rows
 from mercer._data.snapshot import snapshot
@@ -33,7 +40,7 @@ class Samples:
 
     def __init__(self, data: Any, name: str, columns: Names | None = None) -> None:
         self._data, self.name = data, name
-        self.columns = column_names(data) if columns is None else columns
+        self.columns = columns or column_names(data)
         self._memo: dict[Hashable, Any] = {}
         self._root: Samples | None = None
         self.index: Indices | None = None
@@ -41,11 +48,9 @@ class Samples:
     @classmethod
     def check(cls, data: Any, name: str, as_vectors: bool) -> "Samples":
         """The door for all input. Vectors become float rows, and other samples stay as given."""
-        if isinstance(data, Samples):
-            return data
-        if isinstance(data, Rows):
-            return cls._of_rows(data, name, None)
         if type(data) is not np.ndarray:
+            if isinstance(data, Samples | Rows):
+                return data if isinstance(data, Samples) else cls._of_rows(data, name, None)
             data = _collection(data, name)
         columns = column_names(data)
         if not as_vectors:
@@ -53,8 +58,8 @@ class Samples:
                 raise _not_a_collection(data, name)
             data = sparse.csr_array(data) if sparse.issparse(data) else data
             return cls(data if hasattr(data, "shape") else list(data), name, columns)
-        samples = cls._of_rows(Rows.check(data, name), name, columns)
-        if samples.rows.remainders is not None:
+        samples = cls._of_rows(rows := Rows.check(data, name), name, columns)
+        if rows.remainders is not None:
             samples._data = exact_table(data)  # so that a stored model keeps every digit
         return samples
 
@@ -149,8 +154,9 @@ class Samples:
 
 def _collection(data: Any, name: str) -> Any:
     """In a form that has a length, and can be read more than once."""
-    if hasattr(data, "__dask_graph__"):
-        return data.compute()
+    data = gathered(data)
+    if hasattr(type(data), "collect"):
+        raise TypeError(f"{name} is a lazy frame. Call its collect().")
     if callable(data) and not np.iterable(data):
         raise TypeError(f"{name} must hold samples, but is {data!r}. Pass a kernel as kernel=.")
     if isinstance(data, str | bytes | bytearray | Mapping | Set) and not sparse.issparse(data):

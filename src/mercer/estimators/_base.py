@@ -16,15 +16,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mercer._data.containers import as_parameter, is_records, table_width
 from mercer._data.samples import Identity, Samples, require_same_names, result_type
+from mercer._data.weights import checked_weights
 from mercer._formula.pair import Pair
-from mercer._matrix.dask import gathered, placed
+from mercer._matrix.dask import placed
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
 from mercer._runtime import sweeps
 from mercer._runtime.formats import State, Versioned, is_built_in
 from mercer._types import Array
 from mercer.estimators._prepared import Prepared
-from mercer.estimators._targets import checked_labels, checked_weights
+from mercer.estimators._targets import checked_labels
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._gamma import GAMMA_RULES, gamma_by_rule
@@ -98,6 +99,10 @@ class KernelEstimator(Versioned, BaseEstimator):
     def _is_precomputed(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
+    @property
+    def _gamma(self) -> Any:
+        return self.gamma
+
     def _set_arguments(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
@@ -141,15 +146,15 @@ class KernelEstimator(Versioned, BaseEstimator):
         self._prepared = Prepared()
         for fitted in list(filter(_is_fitted_attribute, vars(self))):
             delattr(self, fitted)
-        has_rule = isinstance(self.gamma, str)
-        kernel = self._make_kernel(None if has_rule else self.gamma)
+        has_rule = isinstance(gamma := self._gamma, str)
+        kernel = self._make_kernel(None if has_rule else gamma)
         samples = self._checked_samples(kernel, X, reset=True)
         if self._is_precomputed:
             _check_precomputed(samples)
         elif copy_samples:
             samples = samples.copy()
         if has_rule and "gamma" in kernel.get_params(deep=False):
-            kernel = self._make_kernel(gamma_by_rule(self.gamma, kernel, [samples]))
+            kernel = self._make_kernel(gamma_by_rule(gamma, kernel, [samples]))
         return Gram(kernel, samples)
 
     def _learnt(self, gram: Gram, y: Any, sample_weight: Any) -> Gram:
@@ -262,7 +267,7 @@ class KernelEstimator(Versioned, BaseEstimator):
                 )
 
     def _checked_samples(self, kernel: Kernel, X: Any, reset: bool) -> Samples:
-        samples = kernel._samples(gathered(X), "X")
+        samples = kernel._samples(X, "X")
         if not len(samples):
             raise ValueError(f"Found X with 0 sample(s), while {type(self).__name__} needs one.")
         width, names = table_width(samples.data), samples.columns

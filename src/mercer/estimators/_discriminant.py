@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.utils._param_validation import Interval
 
 from mercer._data.floats import as_floats
+from mercer._data.weights import checked_weights
 from mercer._matrix.gram import Gram
 from mercer._models.discriminant import fit_discriminants
 from mercer._types import Array
 from mercer.estimators._base import KernelEstimator, as_output
-from mercer.estimators._targets import best_class, checked_labels, checked_weights
+from mercer.estimators._targets import best_class, checked_labels
 
 
 class KernelDiscriminantAnalysis(

@@ -12,13 +12,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from mercer._data.containers import as_array
 from mercer._data.floats import checked_vector
+from mercer._data.weights import checked_weights
 from mercer._matrix.gram import Gram
 from mercer._models.kmeans.centres import Centres
 from mercer._models.kmeans.fit import fit_kmeans
 from mercer._models.kmeans.lloyd import Clustering
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
-from mercer.estimators._targets import checked_weights
 
 
 class KernelKMeans(

@@ -19,6 +19,7 @@ from mercer._runtime.memory import require_memory
 from mercer._runtime.sweeps import allocate
 from mercer._types import Array, Indices
 from mercer.estimators._base import KernelEstimator, as_output
+from mercer.kernels._names import NAMED
 
 _LEAST_EIGENVALUE = 1e-12
 _BAND_ROWS = 4608
@@ -134,21 +135,24 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimato
                 features[start : start + _BAND_ROWS] = as_output(band, gram)
         return features
 
+    @property
+    def _gamma(self) -> Any:
+        return self._for_names("gamma")
+
+    def _for_names(self, name: str) -> Any:
+        """scikit-learn's Nystroem, unlike its other estimators, gives kernel_params to names."""
+        own = getattr(self, name)
+        is_open = own is None and isinstance(self.kernel, str)
+        return (self.kernel_params or {}).get(name) if is_open else own
+
     def _make_kernel(self, gamma: float | None) -> Any:
-        # scikit-learn's Nystroem, unlike its other estimators, gives kernel_params to names too.
         kernel = super()._make_kernel(gamma)
         if self._is_precomputed or not isinstance(self.kernel, str):
             self._refuse_parameters_of_names()
-        if isinstance(self.kernel, str) and self.kernel_params:
-            explicit = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
-            known = kernel.get_params()
-            kernel.set_params(
-                **{
-                    k: v
-                    for k, v in self.kernel_params.items()
-                    if k in known and k in explicit and explicit[k] is None
-                }
-            )
+            return kernel
+        for name in {"degree", "coef0"}.intersection(NAMED[self.kernel][1]):
+            if (value := self._for_names(name)) is not None:
+                kernel.set_params(**{name: value})
         return kernel
 
     @property

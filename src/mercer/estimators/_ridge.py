@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._data.containers import as_array
 from mercer._data.samples import Samples
+from mercer._data.weights import checked_weights
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
 from mercer._models.ridge.falkon import fit_nystroem
@@ -25,7 +26,6 @@ from mercer.estimators._targets import (
     checked_indicators,
     checked_labels,
     checked_targets,
-    checked_weights,
     one_against_rest,
 )
 

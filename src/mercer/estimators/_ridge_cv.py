@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from mercer._data.containers import as_array
 from mercer._data.floats import as_floats
+from mercer._data.weights import checked_weights
 from mercer._matrix.gram import Gram
 from mercer._models.ridge.accuracy import lost_in_rounding
 from mercer._models.ridge.fit import fit_ridge
@@ -19,7 +20,7 @@ from mercer._models.ridge.leave_one_out import leave_one_out
 from mercer._models.ridge.problem import Problem
 from mercer._types import Array
 from mercer.estimators._ridge import RidgeRegressor
-from mercer.estimators._targets import checked_targets, checked_weights
+from mercer.estimators._targets import checked_targets
 from mercer.kernels import Kernel
 
 _OTHER_WIDTHS = {"sigma": None, "relative_gamma": 1.0}

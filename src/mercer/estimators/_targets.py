@@ -1,4 +1,4 @@
-"""Checked targets, labels and sample weights, and the coding of classes."""
+"""Checked targets and labels, and the coding of classes."""
 
 from typing import Any
 
@@ -6,11 +6,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
-from sklearn.utils.validation import _check_sample_weight
 
-from mercer._data.containers import as_parameter, as_targets
+from mercer._data.containers import as_targets, gathered, require_unmasked
 from mercer._data.floats import as_floats
-from mercer._matrix.dask import gathered
 from mercer._types import Array, Indices
 
 
@@ -24,7 +22,7 @@ def checked_targets(y: Any, count: int) -> Array:
 
 def checked_labels(y: Any, count: int) -> Array:
     _require_y(y)
-    labels: Array = _unboxed(y)
+    labels: Array = as_targets(y)
     if not _are_plain_labels(labels):
         labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels := column_or_1d(labels, warn=True))
@@ -35,7 +33,7 @@ def checked_labels(y: Any, count: int) -> Array:
 def checked_indicators(y: Any, count: int) -> Array | None:
     """A column of 0 and 1 for each label, if a sample may have several. Else None."""
     _require_y(y)
-    table = _unboxed(y.toarray() if sparse.issparse(y) else y)
+    table = as_targets(y.toarray() if sparse.issparse(y) else y)
     if table.ndim != 2 or table.shape[1] < 2 or not is_multilabel(table):
         return None
     _require_length(table, count)
@@ -44,11 +42,6 @@ def checked_indicators(y: Any, count: int) -> Array | None:
             f"A y of several columns must hold 0 and 1, or -1 and 1, not {np.unique(table)}."
         )
     return np.asarray(table > 0, int)
-
-
-def _unboxed(values: Any) -> Any:
-    values = gathered(values)
-    return values if sparse.issparse(values) else as_targets(values)
 
 
 def _are_plain_labels(y: Any) -> bool:
@@ -63,12 +56,7 @@ def _are_plain_labels(y: Any) -> bool:
 def _require_y(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    _require_unmasked(y, "y")
-
-
-def _require_unmasked(values: Any, name: str) -> None:
-    if np.ma.is_masked(values):
-        raise ValueError(f"Input {name} has masked values, which count as NaN.")
+    require_unmasked(y, "y")
 
 
 def _require_length(y: Array, count: int) -> None:
@@ -88,21 +76,3 @@ def one_against_rest(codes: Indices, n_classes: int) -> Array:
 def best_class(scores: Array, classes: Array) -> Array:
     best: Array = classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
     return best
-
-
-def checked_weights(sample_weight: Any, count: int) -> Array:
-    if sample_weight is None:
-        return np.ones(count)
-    _require_unmasked(sample_weight, "sample_weight")
-    given = as_parameter(_unboxed(sample_weight))
-    if isinstance(given, np.ndarray) and given.ndim == 1:
-        given = as_floats(given, "sample_weight", ensure_2d=False)
-    weights: Array = _check_sample_weight(given, np.empty((count, 0)), dtype=np.float64)
-    if not np.isfinite(weights).all():
-        raise ValueError("Input sample_weight contains NaN or infinity.")
-    if (weights < 0).any():
-        where = int(weights.argmin())
-        raise ValueError(f"sample_weight[{where}] is {weights[where]}, but none may be negative.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero.")
-    return weights.copy()

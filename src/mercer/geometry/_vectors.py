@@ -11,6 +11,7 @@ import numpy as np
 from mercer._data.containers import column_names
 from mercer._data.floats import checked_vector
 from mercer._data.samples import Samples
+from mercer._data.weights import checked_weights
 from mercer._formula.separation import ROUNDING
 from mercer._matrix.distances import non_negative, self_similarities
 from mercer._matrix.gram import Form, Gram
@@ -193,12 +194,8 @@ def center_of_mass(X: Any, *, kernel: Any, sample_weight: Any = None, **params: 
     DualVector
     """
     kernel, (x,) = admit(kernel, params, {"X": X}, at_least=1)
-    weights = np.ones(len(x))
-    if sample_weight is not None:
-        weights = checked_vector(sample_weight, "sample_weight", len(x), "X")
-        if weights.min() < 0 or not weights.any():
-            raise ValueError("sample_weight must not be negative, or all zero.")
-        weights /= weights.max()
+    weights = checked_weights(sample_weight, len(x))
+    weights /= weights.max()
     return DualVector(x, weights / weights.sum(), kernel=kernel)
 
 

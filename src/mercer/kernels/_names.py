@@ -1,9 +1,11 @@
 """Turns whatever may stand for a kernel into a kernel object."""
 
+import functools
 from typing import Any
 
 from sklearn.gaussian_process import kernels as sklearn_kernels
 
+from mercer._data.containers import as_parameter
 from mercer.kernels._base import Kernel
 from mercer.kernels._custom import Custom, Foreign, PerPair
 from mercer.kernels._vectors.dot import Cosine, Linear, Polynomial, Sigmoid
@@ -24,6 +26,12 @@ NAMED: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
 }
 
 
+@functools.lru_cache(maxsize=64, typed=True)
+def _checked_parameters(name: str, **given: float) -> dict[str, Any]:
+    """Checking them anew would take a fifth of a small call."""
+    return dict(vars(NAMED[name][0](**given)))
+
+
 def as_kernel(kernel: Any, params: dict[str, Any]) -> Kernel:
     """`params` go with a name or a function of two samples. None leaves a name's default."""
     if isinstance(kernel, str):
@@ -34,7 +42,12 @@ def as_kernel(kernel: Any, params: dict[str, Any]) -> Kernel:
             raise TypeError(
                 f"The {kernel!r} kernel takes no parameter {', '.join(sorted(unknown))}."
             )
-        return kind(**{name: value for name, value in params.items() if value is not None})
+        given = {name: as_parameter(value) for name, value in params.items() if value is not None}
+        if not all(isinstance(value, float | int) for value in given.values()):
+            return kind(**given)
+        made = object.__new__(kind)
+        made.__dict__.update(_checked_parameters(kernel, **given))
+        return made
     if isinstance(kernel, sklearn_kernels.Kernel):
         if params:
             raise TypeError(f"A kernel object holds its own parameters: set {list(params)} on it.")

@@ -67,14 +67,21 @@ INLINE T partial_pair_sum(const T* x, const T* y, const T* scales, Index n) {
   return total;
 }
 
+template <class T> constexpr Index kPairPart = TERMS_PER_SUM * kBatch * kLanes<T>;
+
+template <class T, MercerTerm Term, bool Scaled>
+__attribute__((noinline)) T long_pair_sum(const T* x, const T* y, const T* scales, Index n) {
+  T total = 0;
+  for (Index k = 0; k < n; k += kPairPart<T>)
+    total += partial_pair_sum<T, Term, Scaled>(x + k, y + k, Scaled ? scales + k : scales, smaller(kPairPart<T>, n - k));
+  return total;
+}
+
 // The metric of one pair of rows.
 template <class T, MercerTerm Term, bool Scaled>
 INLINE T pair_sum(const T* x, const T* y, const T* scales, Index n) {
-  constexpr Index part = TERMS_PER_SUM * kBatch * kLanes<T>;
-  T total = 0;
-  for (Index k = 0; k < n; k += part)
-    total += partial_pair_sum<T, Term, Scaled>(x + k, y + k, Scaled ? scales + k : scales, smaller(part, n - k));
-  return total;
+  if (__builtin_expect(n > kPairPart<T>, 0)) return long_pair_sum<T, Term, Scaled>(x, y, scales, n);
+  return partial_pair_sum<T, Term, Scaled>(x, y, scales, n);
 }
 
 }  // namespace

@@ -15,11 +15,6 @@ def _is_dask_array(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def gathered(value: Any) -> Any:
-    """A Dask array's values. Anything else stays as it is."""
-    return value.compute() if _is_dask_array(value) else value
-
-
 def placed(gram: Gram, *inputs: Any) -> Gram:
     """The matrix with its products on the current cluster, if it was made from a Dask array.
 

@@ -120,7 +120,7 @@ class Gaussian(Bandwidth, Radial):
     sigma_bounds: Any = DEFAULT_BOUNDS
 
     domains = Bandwidth.domains | {
-        "sigma": each(LENGTH) | NONE,
+        "sigma": NONE | each(LENGTH),
         "relative_gamma": NON_NEGATIVE,
         "gamma_bounds": BOUNDS,
         "sigma_bounds": BOUNDS,
