@@ -110,6 +110,8 @@ def test_gaussian_takes_a_length_scale_for_each_feature():
     ):
         assert_allclose(found, expected, atol=1e-12)
     assert_allclose(ours.clone_with_theta(np.zeros(3))(X), RBF()(X))
+    scaled = kernels.Gaussian(0.5, gamma_bounds="fixed").scaled([1, 2, 3])
+    assert_allclose(scaled(X, eval_gradient=True)[1], ours(X, eval_gradient=True)[1], atol=1e-12)
 
 
 @pytest.mark.parametrize(

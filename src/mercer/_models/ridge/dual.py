@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from mercer._linalg.costs import Costs
+from mercer._linalg.dense.solvers import EliminationSolver
 from mercer._linalg.plan import likely_seconds
 from mercer._linalg.solver import Iterate, Solver, Tolerance, norms, relative_tolerance, unreported
 from mercer._linalg.system import ALL_METHODS, DEFINITE_METHODS, System, rough_diagonal
@@ -33,6 +34,7 @@ _CANCELLED = 1e-7  # a variance below this share of its prior has too few digits
 _SAFE_ALPHA = 1000  # times the eigenvalues' rounding: below it, alpha may be what was lost
 # A solution by factors whose rounding exceeds this gives way to least squares.
 _NOISY = 0.1
+_SLIGHTLY_NOISY = 1e-4  # noise in the targets would leave a greater error
 
 
 class Dual(Formulation):
@@ -136,12 +138,18 @@ class _DualStage(Stage):
 
         def attempt(solver: Solver) -> Solution:
             solution = self._solution(solver, targets, report)
-            if solver.resolution or self._dual.tentative or solution.error <= self._noisy_from:
+            is_usable = solution.error <= self._noisy_from and not self._may_be_luck(solution)
+            if solver.resolution or self._dual.tentative or is_usable:
                 return solution
             noisy.append(solution)
             raise InaccurateError("Rounding has turned the solution into noise.")
 
-        solution = self.system.apply(attempt, report)
+        try:
+            solution = self.system.apply(attempt, report)
+        except MemoryError:
+            if not (noisy and self._may_be_luck(noisy[-1])):
+                raise
+            return noisy[-1]
         if self._dual.tentative and solution.error > accuracy.TYPICAL_TOLERANCE:
             raise InaccurateError("The rounding of K spoils the fit.")
         if noisy and self._alpha:
@@ -156,6 +164,8 @@ class _DualStage(Stage):
         """Least squares has no noise, but may have dropped an eigenvalue that was real."""
         if not noisy.error <= accuracy.NOISE:
             return truncated
+        if noisy.error <= _NOISY:
+            return min(truncated, noisy, key=lambda each: max(each.error, each.residual))
         gaps = self._dual.matrix.multiply(truncated.coef - noisy.coef)
         gaps -= self._dual.problem.intercept * gaps.mean(axis=0)
         gap = float((accuracy.typical_sizes(gaps) / targets.spread).max())
@@ -163,6 +173,17 @@ class _DualStage(Stage):
             return noisy
         truncated.error = min(truncated.error, gap + noisy.error, accuracy.NOISE)
         return truncated
+
+    def _may_be_luck(self, solution: Solution) -> bool:
+        """Elimination magnifies whichever eigenvalue rounding happens to put nearest to 0.
+
+        On targets without noise, least squares then does better.
+        """
+        is_slightly_off = accuracy.TYPICAL_TOLERANCE < solution.error < _SLIGHTLY_NOISY
+        is_eliminated = solution.solver == EliminationSolver.name
+        return (
+            is_slightly_off and is_eliminated and self._dual.problem.gram.definiteness == "positive"
+        )
 
     @property
     def _noisy_from(self) -> float:

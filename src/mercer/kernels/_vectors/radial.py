@@ -133,7 +133,7 @@ class Gaussian(Bandwidth, Radial):
 
     @property
     def _length_scale(self) -> Any:
-        return self.sigma
+        return 1 if self.sigma is None else self.sigma
 
     def _exponent(self, pair: Pair) -> Expression:
         if self.sigma is None or isinstance(self.sigma, float | int):
