@@ -50,8 +50,13 @@ class OnlyArrayProtocol:
 
 class OnlyDLPack:
     def __init__(self, values):
-        values = np.ascontiguousarray(values)
-        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+        self._values = np.ascontiguousarray(values)
+
+    def __dlpack__(self, **options):
+        return self._values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._values.__dlpack_device__()
 
 
 def named(X):

@@ -9,12 +9,12 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import pdist
+from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF
-from sklearn.linear_model import RidgeClassifier, RidgeCV
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import mercer
@@ -148,12 +148,10 @@ def test_groups_reach_the_splitter_as_in_ridge_cv():
     with sklearn.config_context(enable_metadata_routing=True):
         routed = make_pipeline("passthrough", mercer.KernelRidgeCV(**options))
         assert_array_equal(routed.fit(X, y, groups=groups)[-1].mse_path_, direct.mse_path_)
-        theirs = RidgeCV(**options, fit_intercept=False, scoring="neg_mean_squared_error")
-        scores = [
-            cross_validate(make_pipeline(StandardScaler(), model), X, y, params={"groups": groups})
-            for model in (mercer.KernelRidgeCV(**options), theirs)
-        ]
-    assert_allclose(scores[0]["test_score"], scores[1]["test_score"])
+        nested = cross_validate(routed, X, y, params={"groups": groups}, return_estimator=True)
+    for found, (train, _) in zip(nested["estimator"], KFold().split(X), strict=True):
+        expected = clone(direct).fit(X[train], y[train], groups=groups[train])
+        assert_array_equal(found[-1].mse_path_, expected.mse_path_)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, lambda a: a.astype(bool).tolist()])

@@ -95,13 +95,21 @@ def _numbers(data: Any, name: str, dtypes: set[Any]) -> Any:
     if not (names := column_names(data)):
         return _parsed(_stacked(data, name), name)
     if is_pandas(data) and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-        return data.sparse.to_coo()
+        return _sparse_frame([column.array for _, column in data.items()])
     columns = table_columns(data)
     if len(columns) == 1:
         columns = [_stacked(columns[0], name)]
     return np.column_stack(
         [_parsed(c, name, label) for c, label in zip(columns, names, strict=True)]
     )
+
+
+def _sparse_frame(columns: list[Any]) -> Any:
+    """Pandas' own conversion refuses the older SciPy releases that we support."""
+    starts = np.cumsum([0, *(column.npoints for column in columns)])
+    values = np.concatenate([column.sp_values for column in columns])
+    rows = np.concatenate([column.sp_index.indices for column in columns])
+    return sparse.csc_array((values, rows, starts), (len(columns[0]), len(columns)))
 
 
 def _stacked(data: Any, name: str) -> Array:

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mercer._data.containers import as_parameter, is_records, table_width
+from mercer._data.containers import Names, as_parameter, is_records, table_width
 from mercer._data.samples import Identity, Samples, require_same_names, result_type
 from mercer._data.weights import checked_weights
 from mercer._formula.pair import Pair
@@ -275,22 +275,32 @@ class KernelEstimator(Versioned, BaseEstimator):
             return samples
         if names is None and kernel._reads_objects:
             return samples
-        is_frame = names is not None and not is_records(X)
-        if is_records(X):  # scikit-learn does not read their names
-            self._check_record_names(samples, reset)
-        if is_frame or not reset:
-            table = X if is_frame else np.empty((0, width))
-            validate_data(self, table, reset=reset, skip_check_array=True)
         if reset:
-            self.n_features_in_ = width
+            self._note_features(width, names)
+        else:
+            self._check_features(X, samples, width)
         return samples
 
-    def _check_record_names(self, samples: Samples, reset: bool) -> None:
-        if reset:
-            self.feature_names_in_ = np.array(samples.columns, object)
-        elif hasattr(self, "feature_names_in_"):
-            fitted = Samples(None, "the training data", tuple(self.feature_names_in_))
-            require_same_names(samples, fitted)
+    def _note_features(self, width: int, names: Names | None) -> None:
+        """scikit-learn reads the names of only some tables, and which depends on its version."""
+        self.n_features_in_ = width
+        kinds = {isinstance(name, str) for name in names or ()}
+        if kinds == {True, False}:
+            raise TypeError(
+                "Feature names are only supported if all of them are strings. Convert them, as "
+                "with X.columns = X.columns.astype(str)."
+            )
+        if kinds == {True}:
+            self.feature_names_in_ = np.array(names, object)
+
+    def _check_features(self, X: Any, samples: Samples, width: int) -> None:
+        """With scikit-learn's errors and warnings, wherever it can read the table."""
+        has_columns = samples.columns is not None and table_width(X) == width and not is_records(X)
+        validate_data(
+            self, X if has_columns else np.empty((0, width)), reset=False, skip_check_array=True
+        )
+        fitted = tuple(getattr(self, "feature_names_in_", ()))
+        require_same_names(samples, Samples(None, "the training data", fitted))
 
     def _has_features(self, count: int, names: Any) -> bool:
         """Whether they are the fitted ones. scikit-learn's check takes as long as a prediction."""
