@@ -2,5 +2,9 @@
 
 from mercer._engine.binding import unbound
 
-with unbound():  # GCC's runtime chooses its places as it is loaded
-    from mercer._engine import driver  # noqa: F401
+# GCC's runtime chooses its places as it is loaded, and LLVM's when it is first asked anything.
+with unbound() as is_binding:
+    from mercer._engine import driver
+
+    if is_binding:
+        driver.openmp_limit()

@@ -15,10 +15,13 @@ _BINDING_VARIABLES = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_A
 
 
 @contextlib.contextmanager
-def unbound() -> Iterator[None]:
-    """Give the calling thread the CPUs of all the loaded runtimes' places, for a while."""
+def unbound() -> Iterator[bool]:
+    """Give the calling thread the CPUs of all the loaded runtimes' places, for a while.
+
+    It yields whether threads are bound at all.
+    """
     if not hasattr(os, "sched_setaffinity") or _BINDING_VARIABLES.isdisjoint(os.environ):
-        yield
+        yield False
         return
     import sklearn  # noqa: F401  # its runtime must not find the thread bound by ours
 
@@ -26,7 +29,7 @@ def unbound() -> Iterator[None]:
     own = os.sched_getaffinity(0)
     os.sched_setaffinity(0, own | places)
     try:
-        yield
+        yield True
     finally:
         os.sched_setaffinity(0, own)
 
