@@ -7,9 +7,11 @@ import mercer
 from mercer import KernelKMeans, KernelPCA, KernelRidge
 from mercer._linalg import system
 from mercer._linalg.precondition.base import Diagonal
+from mercer._matrix.cached import is_worth_keeping
+from mercer._matrix.operator import Cost
 from mercer._matrix.tiled import Tiled
 from mercer._models.kmeans import fit as kmeans
-from mercer._runtime import memory
+from mercer._runtime import memory, rates
 
 STEPS = 30
 
@@ -57,6 +59,17 @@ def test_costly_entries_are_kept_unless_few_of_them_fit(monkeypatch, model):
     assert keeps_tiles(monkeypatch, model, (30_000, 300))
     assert keeps_tiles(monkeypatch, model, (30_000, 300), free=3e9)
     assert not keeps_tiles(monkeypatch, model, (30_000, 300), free=7e8)
+
+
+def test_the_time_to_write_the_tiles_counts_against_them():
+    size, passes = 20_000, 10
+    count = size**2 / 2
+    sweep = 3 * count * rates.READ
+    cost = Cost(sweep / count, 0, 0, sweep, 0)
+    # Reading them alone would save just over half of this work.
+    other = 1.99 * (passes - 1) * (sweep - count * rates.READ) - passes * sweep
+    assert not is_worth_keeping(cost, size, passes, other, room=1e10, allowance=0)
+    assert is_worth_keeping(cost, size, 10 * passes, other, room=1e10, allowance=0)
 
 
 def test_entries_that_cost_little_beside_a_large_factor_are_not_kept(monkeypatch):

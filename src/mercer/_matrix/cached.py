@@ -32,6 +32,7 @@ def is_worth_keeping(
     saving = share * (passes - 1) * (cost.sweep - count * rates.READ)
     if 8 * count <= allowance:
         return saving > 0
+    saving -= share * count * rates.FIRST_WRITE
     is_costly = cost.sweep > count * WORTH_STORING_SECONDS
     return seconds > (_COSTLY_SPEEDUP if is_costly else _CHEAP_SPEEDUP) * (seconds - saving)
 

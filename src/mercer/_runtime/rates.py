@@ -15,6 +15,7 @@ THREAD_WAKE = 2e-5  # waking one of OpenMP's threads
 
 # Memory
 READ = 8e-10  # one float64 from memory
+FIRST_WRITE = 1.5e-9  # one float64 to new memory, whose pages the system must clear first
 TILE_PASS = 5e-10  # one entry of a tile that is copied or scanned
 GATHER = 2e-9  # one entry that is found through an index
 

@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._data.containers import joined_rows
+from mercer._data.joining import joined_rows
 from mercer._data.samples import Samples
 from mercer._matrix.expansion import Expansion
 from mercer._matrix.gram import Gram
