@@ -35,7 +35,7 @@ class KernelDiscriminantAnalysis(
     n_components : int, optional
         How many directions `transform` returns: at most, and by default, n_classes - 1.
         Predictions use all of them.
-    gamma : float or "median", optional
+    gamma : float, "median" or "scale", optional
     degree, coef0 : float
         Parameters of a kernel given by name.
     kernel_params : dict, optional

@@ -34,7 +34,7 @@ class KernelKMeans(
     n_clusters : int
     kernel : Kernel, str or callable
         A kernel object, one of scikit-learn's names, a function of two samples, or "precomputed".
-    gamma : float or "median", optional
+    gamma : float, "median" or "scale", optional
     degree, coef0 : float
         Parameters of a kernel given by name.
     kernel_params : dict, optional

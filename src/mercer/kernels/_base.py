@@ -238,7 +238,6 @@ class Kernel(Versioned, Tunable):
         return pair.outer_sum(left, -right)
 
     def _separation(self, pair: Pair) -> Separation:
-        """A kernel that takes its distance and gap from this makes it `once`, as both are asked."""
         squared = self.feature_distance_formula(pair)
         if self.unit_diagonal:
             return Separation.at_level(squared)
@@ -270,7 +269,7 @@ class Kernel(Versioned, Tunable):
             logs = self._log_diagonals(pair)
         except ValueError:  # they overflow, which the normalised kernel need not
             return False
-        return all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in logs)
+        return are_moderate(logs, _SAFE_LOG)
 
     def _diagonals(self, pair: Pair) -> tuple[Array, Array]:
         return pair.per_sample((self._cache_key, "diagonal"), self._diagonal)
@@ -365,6 +364,11 @@ class Positive(Kernel):
 
 def _has_built_in(cls: type, name: str) -> bool:
     return is_built_in(next(base for base in cls.__mro__ if name in vars(base)))
+
+
+def are_moderate(logs: tuple[Array, Array], limit: float) -> bool:
+    """Whether each logarithm is within the limit, or is that of 0."""
+    return all(((abs(side) < limit) | (side == -np.inf)).all() for side in logs)
 
 
 def logarithm(values: Any) -> Array:

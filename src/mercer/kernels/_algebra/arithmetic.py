@@ -1,5 +1,6 @@
 """Constants, and the sums and products of two kernels."""
 
+import abc
 import contextlib
 import math
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from mercer._formula.features import Features
 from mercer._formula.pair import Pair
 from mercer._formula.separation import Separation
 from mercer._types import Array, Definiteness
-from mercer.kernels._base import Kernel, Positive
+from mercer.kernels._base import Kernel, Positive, are_moderate
 from mercer.kernels._domains import BOUNDS, DEFAULT_BOUNDS, NON_NEGATIVE, Domain
 from mercer.kernels._tuning import Variable
 
@@ -30,6 +31,22 @@ class Composite(Positive):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         object.__setattr__(self, "_known_depth", 0)
+
+
+class Multiplicative(Composite):
+    """A product or a power, whose distance and gap come from one `Separation`, made once."""
+
+    @abc.abstractmethod
+    def _separation_from_parts(self, pair: Pair) -> Separation: ...
+
+    def _separation(self, pair: Pair) -> Separation:
+        return pair.once((self._cache_key, "separation"), lambda: self._separation_from_parts(pair))
+
+    def feature_distance_formula(self, pair: Pair) -> Expression:
+        return self._separation(pair).squared
+
+    def _diagonal_gap(self, pair: Pair) -> Expression:
+        return self._separation(pair).gap
 
 
 def _depth(kernel: Kernel) -> int:
@@ -163,7 +180,7 @@ class Sum(Binary):
         if self.definiteness() != "positive":
             return super().normalized_formula(pair)
         totals = self._log_diagonals(pair)
-        if all(((abs(side) < _SAFE_LOG) | (side == -np.inf)).all() for side in totals):
+        if are_moderate(totals, _SAFE_LOG):
             return super().normalized_formula(pair)
         # The sum would leave float64, so mix the normalised parts by their shares of it.
         mixed = constant(0)
@@ -198,7 +215,7 @@ class Sum(Binary):
         return self._written("+")
 
 
-class Product(Binary):
+class Product(Multiplicative, Binary):
     """k1(x, y) k2(x, y), written ``k1 * k2``.
 
     Parameters
@@ -222,16 +239,10 @@ class Product(Binary):
     def feature_distance_formula(self, pair: Pair) -> Expression:
         if scaling := self._as_scaling():
             return scaling[0] * scaling[1].feature_distance_formula(pair)
-        return self._separation(pair).squared
+        return super().feature_distance_formula(pair)
 
-    def _diagonal_gap(self, pair: Pair) -> Expression:
-        return self._separation(pair).gap
-
-    def _separation(self, pair: Pair) -> Separation:
-        return pair.once(
-            (self._cache_key, "separation"),
-            lambda: self.k1._separation(pair).times(self.k2._separation(pair)),
-        )
+    def _separation_from_parts(self, pair: Pair) -> Separation:
+        return self.k1._separation(pair).times(self.k2._separation(pair))
 
     def log_diagonal(self, own: Pair) -> Array:
         return self.k1.log_diagonal(own) + self.k2.log_diagonal(own)

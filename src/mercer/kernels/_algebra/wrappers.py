@@ -17,7 +17,7 @@ from mercer._formula.pair import Pair
 from mercer._formula.separation import Separation
 from mercer._runtime import sweeps
 from mercer._types import Array, Definiteness
-from mercer.kernels._algebra.arithmetic import KERNEL, Binary, Composite
+from mercer.kernels._algebra.arithmetic import KERNEL, Binary, Composite, Multiplicative
 from mercer.kernels._base import Kernel, logarithm
 from mercer.kernels._domains import CALLABLE, whole
 from mercer.kernels._tuning import Variable
@@ -56,7 +56,7 @@ class Wrapper(Composite):
         return f"({self.kernel!r}){suffix}" if bracketed else f"{self.kernel!r}{suffix}"
 
 
-class Exponentiation(Wrapper):
+class Exponentiation(Multiplicative, Wrapper):
     """k(x, y)^exponent, written ``k ** exponent``.
 
     Parameters
@@ -77,17 +77,8 @@ class Exponentiation(Wrapper):
             return self.kernel.normalized_formula(pair).in_double() ** self.exponent
         return super().normalized_formula(pair)
 
-    def feature_distance_formula(self, pair: Pair) -> Expression:
-        return self._separation(pair).squared
-
-    def _diagonal_gap(self, pair: Pair) -> Expression:
-        return self._separation(pair).gap
-
-    def _separation(self, pair: Pair) -> Separation:
-        return pair.once(
-            (self._cache_key, "separation"),
-            lambda: self.kernel._separation(pair).power(int(self.exponent)),
-        )
+    def _separation_from_parts(self, pair: Pair) -> Separation:
+        return self.kernel._separation(pair).power(int(self.exponent))
 
     def log_diagonal(self, own: Pair) -> Array:
         return (
